@@ -1,0 +1,135 @@
+"""How an answer ended, in words that are the same for every provider."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from lastword.record import CallRecord
+
+
+class Finish(StrEnum):
+    """What ended the generation. Only `STOP` and `TOOL_USE` are whole."""
+
+    STOP = "stop"
+    TOOL_USE = "tool_use"
+    PAUSE = "pause"
+    LENGTH = "length"
+    INTERRUPTED = "interrupted"
+    CONTENT_FILTER = "content_filter"
+    REFUSAL = "refusal"
+    ERROR = "error"
+    UNKNOWN = "unknown"
+
+
+class Cause(StrEnum):
+    """Why it ended that way, where the evidence decides."""
+
+    END_TURN = "end_turn"
+    STOP_SEQUENCE = "stop_sequence"
+    PENDING = "pending"
+    OUTPUT_BUDGET = "output_budget"
+    REASONING_BUDGET = "reasoning_budget"
+    CONTEXT_WINDOW = "context_window"
+    REPETITION_LOOP = "repetition_loop"
+    CONNECTION_LOST = "connection_lost"
+    STALLED = "stalled"
+    NO_REASON = "no_reason"
+    PROMPT = "prompt"
+    OUTPUT = "output"
+    OVERLOADED = "overloaded"
+    RATE_LIMIT = "rate_limit"
+    PROVIDER_ERROR = "provider_error"
+    MALFORMED_TOOL_CALL = "malformed_tool_call"
+    EMPTY_OUTPUT = "empty_output"
+
+
+WHOLE = frozenset({Finish.STOP, Finish.TOOL_USE})
+
+
+class ToolCall(Struct, frozen=True):
+    """A call for the caller to run.
+
+    `arguments` is the parsed JSON, the free text of a custom tool, or None if the call was cut.
+    """
+
+    id: str | None
+    name: str
+    arguments: Any
+    raw_arguments: str
+
+    def __repr__(self) -> str:
+        return f"ToolCall(id={self.id!r}, name={self.name!r})"
+
+    def __rich_repr__(self) -> Any:
+        return [("id", self.id), ("name", self.name)]
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.name, self.raw_arguments))
+
+
+class Usage(Struct, frozen=True):
+    """Tokens as the provider reported them; None where it did not."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            _sum(self.input_tokens, other.input_tokens),
+            _sum(self.output_tokens, other.output_tokens),
+            _sum(self.reasoning_tokens, other.reasoning_tokens),
+        )
+
+
+def _sum(a: int | None, b: int | None) -> int | None:
+    return b if a is None else a + (b or 0)
+
+
+class Ending(Struct, frozen=True):
+    """The verdict on one answer, with whatever arrived of it."""
+
+    finish: Finish
+    cause: Cause | None = None
+    raw: str | int | None = None
+    """The provider's own reason."""
+    dialect: str = ""
+    advice: str = ""
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    usage: Usage = Usage()
+    stop_sequence: str | None = None
+    refusal: str | None = None
+    categories: tuple[str, ...] = ()
+    retry_after: float | None = None
+    rule: str | None = None
+    """The evidence rule that overruled the provider's label."""
+    detail: str | None = None
+    """The provider's error message. It may quote the prompt, so lastword never prints it."""
+    choices: tuple["Ending", ...] = ()
+    attempts: tuple["Ending", ...] = ()
+    record: "CallRecord | None" = None
+    """A guarded call's telemetry."""
+
+    @property
+    def complete(self) -> bool:
+        return self.finish in WHOLE
+
+    @property
+    def summary(self) -> str:
+        """The finish and the cause, as in `length (output_budget)`."""
+        return f"{self.finish} ({self.cause})" if self.cause else str(self.finish)
+
+    def __repr__(self) -> str:
+        return f"Ending({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"
+
+    def __rich_repr__(self) -> Any:
+        return [
+            ("finish", self.finish.value),
+            ("cause", self.cause and self.cause.value),
+            ("raw", self.raw),
+            ("dialect", self.dialect),
+            ("usage", self.usage),
+        ]

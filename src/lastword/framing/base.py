@@ -1,0 +1,54 @@
+"""What every framing has in common."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from lastword.errors import LimitExceeded
+from lastword.jsontext import Json
+from lastword.limits import LIMITS
+
+DONE = b"[DONE]"
+BLANK = b"\xef\xbb\xbf \t\r\n"
+
+# An event's bytes as they came, and the JSON (or DONE) inside them; b"" for a keep-alive.
+Frame = tuple[bytes, bytes]
+Event = Json | bytes
+
+
+class Framer(ABC):
+    """Splits one body into frames. The frames' bytes, joined, are the body."""
+
+    content_type: ClassVar[str]
+    closing: ClassVar[bytes] = b""
+    """What must follow the last event."""
+    terminator: ClassVar[bytes] = b""
+    """What makes a client act on an event that the body ended in."""
+
+    def __init__(self, max_event: int = LIMITS.event) -> None:
+        self.max_event = max_event
+        self.pending = bytearray()
+
+    @abstractmethod
+    def feed(self, data: bytes) -> list[Frame]:
+        """The frames that these bytes complete."""
+
+    @abstractmethod
+    def close(self) -> list[Frame]:
+        """What is left when the body ends. The last payload may be torn."""
+
+    @abstractmethod
+    def encode(self, event: Event, *, first: bool = False) -> bytes:
+        """The bytes of an event, or of DONE."""
+
+    def keep(self, data: bytes) -> None:
+        self.pending += data
+        self.check_size(len(self.pending))
+
+    def take_pending(self) -> bytes:
+        data = bytes(self.pending)
+        self.pending.clear()
+        return data
+
+    def check_size(self, size: int) -> None:
+        if size > self.max_event:
+            raise LimitExceeded(f"One event is larger than the limit of {self.max_event:,} bytes.")

@@ -1,0 +1,105 @@
+"""Server-sent events."""
+
+import re
+
+from lastword.framing.base import BLANK, DONE, Event, Frame, Framer
+from lastword.jsontext import dumps
+
+_BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
+_CR, _LF = 13, 10
+
+
+class ServerSentEvents(Framer):
+    content_type = "text/event-stream"
+    terminator = b"\n\n"
+
+    def feed(self, data: bytes) -> list[Frame]:
+        if self.pending or _CR in data or len(data) > self.max_event:
+            return self._feed_any(data)
+        # Nearly every read of a live stream is exactly one event.
+        line, _, rest = data.partition(b"\n")
+        if rest == b"\n":
+            if line[:7] == b"data: {":
+                return [(data, line[6:])]
+        elif (
+            rest[:7] == b"data: {"
+            and line[:7] == b"event: "
+            and line != b"event: error"
+            and rest.find(_LF) == len(rest) - 2
+            and rest[-1] == _LF
+        ):
+            return [(data, rest[6:-2])]
+        return self._feed_any(data)
+
+    def _feed_any(self, data: bytes) -> list[Frame]:
+        if self.pending:
+            # Search only what is new, so that an event that trickles in costs linear time.
+            if not _BLANK_LINE.search(self.pending[-2:] + data):
+                self.keep(data)
+                return []
+            data = self.take_pending() + data
+        frames: list[Frame] = []
+        start = 0
+        plain = _CR not in data
+        while True:
+            if plain:
+                end = data.find(b"\n\n", start) + 2
+            else:
+                end = blank.end() if (blank := _BLANK_LINE.search(data, start)) else 1
+            if end == 1:
+                break
+            raw = data[start:end]
+            if end - start > self.max_event:
+                self.check_size(end - start)
+            start = end
+            line, _, rest = raw.partition(b"\n")
+            if line[:7] == b"event: " and b"error" not in line:
+                line, _, rest = rest.partition(b"\n")
+            if line[:7] == b"data: {" and rest in (b"\n", b"\r\n") and line.find(_CR, 0, -1) < 0:
+                frames.append((raw, line[6:].rstrip()))
+            else:
+                frames += _parse(raw)
+        if start < len(data):
+            self.keep(data[start:])
+        return frames
+
+    def close(self) -> list[Frame]:
+        return _parse(self.take_pending()) if self.pending else []
+
+    def encode(self, event: Event, *, first: bool = False) -> bytes:
+        if isinstance(event, bytes):
+            return b"data: %b\n\n" % event
+        name = event.get("type") or event.get("event_type")
+        head = b"event: %b\n" % dumps(name)[1:-1] if isinstance(name, str) else b""
+        return b"%bdata: %b\n\n" % (head, dumps(event))
+
+
+def _parse(raw: bytes) -> list[Frame]:
+    block = raw.lstrip(BLANK)
+    if block[:1] == b"{":  # Gemini can end a stream with bare JSON.
+        return [(raw, block.rstrip())]
+    payloads: list[list[bytes]] = []
+    failed = False
+    for line in block.splitlines():
+        name, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
+        if name == b"event":
+            failed = value.strip() == b"error"
+        elif name == b"error":  # Older llama.cpp, in a field that conforming parsers drop.
+            payloads.append([_as_error(value)])
+        elif name == b"data":
+            # Events that lost their blank lines, as in a log, stay separate.
+            follows_event = payloads and payloads[-1][-1].rstrip()[-1:] == b"}"
+            if not payloads or (follows_event and value.startswith((b"{", DONE))):
+                payloads.append([])
+            payloads[-1].append(value)
+    joined = [b"\n".join(lines).strip() for lines in payloads] or [b""]
+    if failed and joined[-1] and b'"error"' not in joined[-1]:
+        joined[-1] = _as_error(joined[-1])
+    return [(b"", payload) for payload in joined[:-1]] + [(raw, joined[-1])]
+
+
+def _as_error(value: bytes) -> bytes:
+    if value[:1] == b"{":
+        return b'{"error":%b}' % value
+    return dumps({"error": value.decode(errors="replace") or "error"})

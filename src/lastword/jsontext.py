@@ -1,0 +1,74 @@
+"""JSON as servers really write it.
+
+msgspec does the work. It rejects `-Infinity` in log probabilities and half an emoji in a delta,
+which servers send and SDKs accept, so those go to the standard library.
+"""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
+_encode = msgspec.json.Encoder().encode
+_OPENS_STRUCTURE = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*["{\[])')
+
+
+def loads(data: bytes | str | msgspec.Raw) -> Any:
+    """Raises ValueError for what is not JSON, or is nested past the interpreter's limit."""
+    try:
+        try:
+            return _decode(data)
+        except ValueError:
+            text = data if isinstance(data, str) else bytes(data).decode(errors="replace")
+            return json.loads(text, strict=False)
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, default=loads).encode()
+
+
+def parses(text: str) -> bool:
+    try:
+        loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def opens_structure(text: str) -> bool:
+    """Whether the text begins as a JSON object, or an array of strings or structures."""
+    return _OPENS_STRUCTURE.match(text) is not None
+
+
+def is_unclosed(text: bytes | str) -> bool:
+    """Whether the text is JSON as far as it goes, and ends too soon."""
+    try:
+        _skim(text)
+    except (ValueError, RecursionError) as error:
+        return "truncated" in str(error)
+    return False
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at a path, or None."""
+    try:
+        for key in path:
+            value = value[key]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def objects(value: Any) -> list[Json]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

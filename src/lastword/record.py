@@ -1,0 +1,71 @@
+"""What telemetry knows of a guarded call. No field holds a prompt, an answer or a key."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from lastword.ending import Cause, Finish
+
+Action = Literal[
+    "first",
+    "resend",
+    "raise_budget",
+    "drop_stop",
+    "shorten",
+    "shrink",
+    "resume",
+    "probe",
+    "prefill",
+    "quote",
+    "replay",
+]
+
+# `passed` is an HTTP error that went straight through; `left` is a caller who hung up.
+Outcome = Literal["whole", "repaired", "accepted", "marked", "raised", "passed", "left"]
+
+
+class AttemptRecord(Struct, frozen=True, kw_only=True):
+    """One request of a call. Times are in seconds, counted from when it was sent."""
+
+    action: Action
+    finish: Finish
+    cause: Cause | None = None
+    raw: str | int | None = None
+    status: int | None = None
+    cap: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    characters: int = 0
+    duration: float = 0.0
+    first_token: float | None = None
+    longest_gap: float | None = None
+    last_gap: float | None = None
+    """The silence between a stream's last bytes and its end."""
+
+
+class CallRecord(Struct, frozen=True, kw_only=True):
+    time: float
+    """When the call began, in seconds since the epoch."""
+    id: str | None = None
+    """The provider's id of the first response."""
+    label: str | None = None
+    upstream: str = ""
+    """Scheme, host and port."""
+    model: str | None = None
+    dialect: str
+    stream: bool = False
+    outcome: Outcome
+    first_finish: Finish
+    first_cause: Cause | None = None
+    finish: Finish
+    cause: Cause | None = None
+    raw: str | int | None = None
+    rule: str | None = None
+    categories: tuple[str, ...] = ()
+    whitespace_stop: bool = False
+    """A stop string made of whitespace fired, or may have."""
+    first_token: float | None = None
+    longest_gap: float | None = None
+    duration: float = 0.0
+    attempts: tuple[AttemptRecord, ...] = ()

@@ -1,0 +1,14 @@
+import os
+
+# No test may look for credentials, price lists or telemetry endpoints off this machine.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    DO_NOT_TRACK="1",
+    LANGSMITH_TRACING="false",
+    LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
+    LITELLM_LOCAL_AUTOROUTER_PRESETS="True",
+    LITELLM_LOCAL_BLOG_POSTS="True",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+    LITELLM_LOCAL_POLICY_TEMPLATES="True",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+)
