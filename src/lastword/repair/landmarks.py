@@ -1,0 +1,115 @@
+"""The places in a cut text that a seam is checked against: its tail, its opening, its fences."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from unicodedata import east_asian_width
+
+MAX_TAIL = 2000
+"""Characters. A text whose end is not unique within this many cannot be quoted."""
+
+_USUAL_TAIL = 320  # past this many characters, a tail starts at a word instead of a sentence
+_LONG_SENTENCE = 80  # letters; enough to identify a place without the sentence before it
+_OPENING = 40
+
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
+_LINE_START = re.compile(r"\n(?=[^\n]*\S)")
+_SENTENCE_START = re.compile(
+    r"\n(?=[^\n]*\S)|(?<!\d)[.!?][\"'”’)*]{0,3} +(?=\S)|[。\uff01\uff1f][”」]?(?=[^\s”」])"  # noqa: RUF001
+)
+_ROW = re.compile(r"[ \t]|[-*+•>#] |\d+[.)、]|.*[|\t=;{}]")
+_SENTENCE_END = re.compile(r"[.!?。\uff01\uff1f][\"'”’」)*]*\s*\Z")  # noqa: RUF001
+
+
+def is_wide(character: str) -> bool:
+    return east_asian_width(character) == "W"
+
+
+def letters(text: str) -> float:
+    """How much `text` says, in letters: an ideograph is two, and punctuation next to nothing."""
+    return sum((1 + is_wide(c)) if c.isalnum() else 0 if c.isspace() else 0.125 for c in text)
+
+
+def ends_sentence(text: str) -> bool:
+    return _SENTENCE_END.search(text.rstrip()[-8:]) is not None
+
+
+def starts_sentence(text: str, position: int) -> bool:
+    before = text[max(0, position - 80) : position]
+    return not before.strip() or before.rstrip(" \t").endswith("\n") or ends_sentence(before)
+
+
+def fences(text: str) -> tuple[int | None, bool]:
+    """Where the code block that `text` leaves open begins, and whether one was opened twice."""
+    marker, start, reopened = "", None, False
+    for fence in _FENCE.finditer(text):
+        if start is None:
+            marker, start = fence[1], fence.end()
+        elif fence[1].startswith(marker):
+            if fence[2].strip():
+                reopened = True
+            else:
+                start = None
+    return start, reopened
+
+
+def in_fence(text: str) -> bool:
+    return fences(text)[0] is not None
+
+
+def is_row(line: str) -> bool:
+    """Whether a line looks like part of a table, a list or a program."""
+    return _ROW.match(line) is not None
+
+
+def ends_in_rows(text: str) -> bool:
+    """Whether the cut fell among lines, which resemble each other far more than sentences do."""
+    *earlier, last = text.rstrip()[-MAX_TAIL:].rsplit("\n", 2)
+    return is_row(last) or bool(earlier and earlier[-1].strip()) or in_fence(text)
+
+
+def unique_end(text: str, at_least: float) -> str | None:
+    """The shortest end of `text` that has so many letters and occurs nowhere else in it."""
+
+    def serves(size: int) -> bool:
+        end = text[-size:]
+        enough = size == len(text) or letters(end) >= at_least
+        return enough and text.find(end) == len(text) - size
+
+    sizes = range(1, min(len(text), MAX_TAIL) + 1)
+    index = bisect_left(sizes, True, key=serves)
+    return text[-sizes[index] :] if index < len(sizes) else None
+
+
+def tail(text: str, at_least: float) -> str | None:
+    """The end of `text` to quote: unique in it, and from the start of a sentence or line.
+
+    It takes in the sentence or line before the cut one, because an end that is unique so far
+    may still come again in the part of the answer that was never written.
+    """
+    needed = unique_end(text, at_least)
+    if needed is None:
+        return None
+    window = text[-len(needed) - _USUAL_TAIL :]
+    latest = len(window) - len(needed.lstrip()) if needed.strip() else 0
+    latest = min(latest, len(window) - len(needed))
+    rows = ends_in_rows(text)
+    for boundary in (_LINE_START, _SENTENCE_START) if rows else (_SENTENCE_START,):
+        starts = [match.end() for match in boundary.finditer(window)]
+        if starts and (rows or letters(window[starts[-1] :]) < _LONG_SENTENCE):
+            starts.pop()
+        if usable := [start for start in starts if start <= latest]:
+            return window[usable[-1] :]
+        if len(window) == len(text):
+            return text
+    return window[window.find(" ", 0, latest) + 1 :]
+
+
+def opening(text: str) -> str:
+    """The start of `text`, long enough that meeting it again means the answer began again."""
+    text = text.lstrip()
+    size = _OPENING
+    while size < _USUAL_TAIL and text.find(text[:size], 1) > 0:
+        size += _OPENING
+    return text[:size].rstrip()

@@ -1,0 +1,167 @@
+"""The rules by which a reply to a quoted tail is believed, or not.
+
+Finding the end of the text in the reply is not enough: the same words may come again later in
+the answer, or in a remark about it. So what comes before them must be a preamble and no part of
+the answer, they must be enough to mark one place, and what follows must not go back.
+"""
+
+from __future__ import annotations
+
+import re
+from os.path import commonprefix
+from typing import NamedTuple
+
+from lastword.repair import landmarks
+from lastword.repair.landmarks import letters
+
+# Letters that an overlap shorter than the tail needs.
+_FRAGMENT = 10  # from the middle of a sentence, where only a repetition would begin
+_PASSAGE = 32  # from the start of a sentence or line, where a skip would also land
+
+_MAX_PREAMBLE = 300
+_HOLD = 120
+_MAX_REPEAT = 400
+
+_FENCE_LINE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[\w+#.-]*[ \t]*\r?\n", re.MULTILINE)
+_RULE_LINE = re.compile(r"^---+\r?\n", re.MULTILINE)
+_ELLIPSIS = re.compile(r"(?:\[?(?:\.\.\.|…+)\]?[ \t]*)\Z")
+_PREAMBLE_END = re.compile(r"(?:[:.!,]\s+|[\uff1a。\uff01\uff0c]\s*|[)\]*]\s*\n\s*)\Z")
+_ABOUT_RESUMING = re.compile(
+    r"\bcontinu(?:ing|ation|ed)\b|\b(?:I|me|I'll|will) continue\b|\bleft off\b|\bresuming\b"
+    r"|\bhere(?: is|'s) the rest\b|\bapologi|继续",
+    re.IGNORECASE,
+)
+_NUMBERED = re.compile(r"\s*\d+[.)、] ?\D")
+
+
+class Overlap(NamedTuple):
+    """Where a reply repeats the end of the text."""
+
+    end: int
+    repeated: str
+    """The end of what it repeats, which must not come once more."""
+    hold: int
+    """How many characters after it are read before any is passed on."""
+    preamble: bool
+    reopened_fence: bool
+
+
+class Quotation:
+    """A text, the tail of it that the model was asked to repeat, and the words that asked."""
+
+    def __init__(self, text: str, tail: str, wording: str) -> None:
+        self._text = text
+        self._tail = tail.lstrip()
+        self._wording = wording.strip()
+        self._rows = landmarks.ends_in_rows(text)
+        self._block, self._nested_fences = landmarks.fences(text)
+        self.anchor = landmarks.unique_end(text, _FRAGMENT) or tail
+        """The least that a reply must repeat."""
+        if len(self.anchor) == len(text):
+            self.anchor = self.anchor.lstrip()
+        self.patience = _MAX_PREAMBLE + 60
+        """The length at which a reply is first asked whether it is `still_repeating`."""
+
+    def still_repeating(self, reply: str) -> bool:
+        """Whether a reply that has not reached the anchor yet could still be joined."""
+        return reply[_MAX_PREAMBLE:] in self._text
+
+    def overlap(self, reply: str) -> Overlap | None:
+        """Judge a reply up to the end of its first anchor."""
+        common = len(commonprefix([reply[::-1], self._text[::-1]]))
+        # The preamble may by chance end as the text before the overlap does, so try each start.
+        last_start = min(len(reply) - len(self.anchor), _MAX_PREAMBLE)
+        for start in range(len(reply) - common, last_start + 1):
+            size = len(reply) - start
+            lead, fence_count = _FENCE_LINE.subn("", reply[:start])
+            lead = _ELLIPSIS.sub("", _RULE_LINE.sub("", lead))
+            if not self._is_credible(lead, size):
+                continue
+            if fence_count and not (fence_count == 1 and self._is_code(size)):
+                return None  # it wraps its reply in a fence, and will close that too
+            repeated = self._text[-min(size, len(self._tail)) :].strip()
+            hold = _HOLD + max(len(repeated), min(size, _MAX_REPEAT))
+            return Overlap(len(reply), repeated, hold, bool(lead.strip()), bool(fence_count))
+        return None
+
+    def goes_astray(self, overlap: Overlap, after: str) -> bool:
+        """Whether the first words after the overlap are something other than the answer's next."""
+        return (
+            any(sign in after for sign in self._signs_of_going_back(overlap))
+            or (overlap.preamble and _ABOUT_RESUMING.search(after) is not None)
+            or (not self._nested_fences and landmarks.fences(self._text + after)[1])
+            or self._breaks_off(after)
+        )
+
+    def can_end(self, overlap: Overlap, after: str) -> bool:
+        """Whether the answer may end with `after`. Models also stop once they have repeated."""
+        added = after.strip().strip("`~") if overlap.reopened_fence else after.strip()
+        left_open = self._block is not None and landmarks.in_fence(self._text + after)
+        return bool(added) and not (left_open and "```" not in after)
+
+    def safe_part(self, overlap: Overlap, after: str) -> str | None:
+        """What can be kept of a reply that was cut before enough of it could be judged."""
+        signs = self._signs_of_going_back(overlap)
+        doubtful = (i for i in range(len(after)) if any(s.startswith(after[i:]) for s in signs))
+        kept = after[: next(doubtful, len(after))]
+        if kept != after:
+            kept = kept.rstrip()
+        return kept if letters(kept) >= 1 else None
+
+    def _is_credible(self, lead: str, size: int) -> bool:
+        whole_tail = size >= len(self._tail)
+        if not lead.strip():
+            return whole_tail or self._marks_one_place(size, _FRAGMENT)
+        if not self._is_preamble(lead):
+            return False
+        if whole_tail:
+            return True
+        return _ABOUT_RESUMING.search(lead) is not None and self._marks_one_place(size, _PASSAGE)
+
+    def _is_preamble(self, lead: str) -> bool:
+        lines = [line for line in lead.splitlines() if line.strip()]
+        return (
+            len(lines) <= 2
+            and not any(landmarks.is_row(line) or line[0].islower() for line in lines)
+            and _PREAMBLE_END.search(lead) is not None
+            and self._wording[-24:] not in lead
+        )
+
+    def _marks_one_place(self, size: int, at_least: float) -> bool:
+        """Whether an overlap that is shorter than the tail is enough."""
+        overlap = self._text[-size:].lstrip()
+        start = len(self._text) - len(overlap)
+        if not self._rows:
+            opens = landmarks.starts_sentence(self._text, start)
+            return letters(overlap) >= (_PASSAGE if opens else at_least)
+        # Rows begin alike and end alike. Only a number, or a row from end to end, names one.
+        line_start = self._text.rfind("\n", 0, start) + 1
+        if self._text[line_start:start].strip():
+            overlap = overlap.partition("\n")[2]
+        if _NUMBERED.match(overlap) and self._block is None:
+            return letters(overlap) >= at_least
+        return "\n" in overlap.strip() and letters(overlap) >= _PASSAGE
+
+    def _is_code(self, size: int) -> bool:
+        return self._block is not None or landmarks.in_fence(self._text[:-size])
+
+    def _signs_of_going_back(self, overlap: Overlap) -> list[str]:
+        signs = [overlap.repeated, landmarks.opening(self._text), self._wording[:24]]
+        if self._block is not None:
+            code = landmarks.opening(self._text[self._block :])
+            if letters(code) >= 2 * _FRAGMENT:
+                signs.append(code)
+        return [sign for sign in signs if sign]
+
+    def _breaks_off(self, after: str) -> bool:
+        """Whether the model set the repeated words apart, as a quotation, and did not go on."""
+        if self._block is not None:
+            return False
+        line = self._text[self._text.rfind("\n") + 1 :]
+        last = line.rstrip()[-1:]
+        if after.startswith(("...", "…")) and last not in ".…":
+            return True
+        if re.match(r'"(?:\s|\Z)', after) and last and self._text.count('"') % 2 == 0:
+            return last.isalnum() or landmarks.ends_sentence(line)
+        mid_sentence = not self._rows and last.isalpha() and letters(line) >= 2 * _PASSAGE
+        return mid_sentence and after.startswith("\n\n")

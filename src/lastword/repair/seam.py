@@ -1,0 +1,185 @@
+"""Seams: where a second reply joins the text that the caller already has.
+
+A seam is verified or it is not made. Each kind reads the reply, holds it until the join is
+certain, and then passes on only what is new. No verdict depends on how the reply was split.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+
+from lastword.repair import landmarks
+from lastword.repair.overlap import Overlap, Quotation
+
+Reading = Generator[int, None, str | None]
+"""Yields the length of reply that it waits for; returns the new text, or None for no join."""
+
+_SHORTEST_OPENING = 16  # letters; a shorter start can come again by chance
+
+
+class Seam(ABC):
+    """Joins one reply to the text before it."""
+
+    def __init__(self) -> None:
+        self.joined = False
+        """The join is verified; from now on `feed` returns its input at once."""
+        self.failed = False
+        """This reply cannot be joined, so there is no use in reading more of it."""
+        self._pieces: list[str] = []
+        self._length = 0
+        self._ended = self._whole = self._calls_follow = False
+        self._reading = self._read()
+        self._awaited = 0
+
+    def feed(self, text: str) -> str:
+        """Take the next piece of the reply, and return what is now safe to append."""
+        if self.joined:
+            return text
+        if self.failed:
+            return ""
+        self._pieces.append(text)
+        self._length += len(text)
+        return self._advance()
+
+    def finish(self, whole: bool, *, calls_follow: bool = False) -> str:
+        """Settle the seam at the end of the reply, and return any held text that is safe.
+
+        `whole` is true for a normal ending, and false if the reply was itself cut or dropped.
+        `calls_follow` says that it goes on to tool calls, so it need not add any text.
+        """
+        if self.joined or self.failed:
+            return ""
+        self._ended, self._whole, self._calls_follow = True, whole, calls_follow
+        return self._advance()
+
+    @abstractmethod
+    def _read(self) -> Reading:
+        """Judge the reply. After each `yield`, it has that length or has ended."""
+
+    def _advance(self) -> str:
+        try:
+            while self._ended or self._length >= self._awaited:
+                self._awaited = next(self._reading)
+        except StopIteration as verdict:
+            new_text: str | None = verdict.value
+            self.joined, self.failed = new_text is not None, new_text is None
+            self._pieces.clear()
+            return new_text or ""
+        return ""
+
+    def _since(self, position: int) -> str:
+        """The reply from `position` on, at a cost that does not grow with what came before."""
+        wanted, size, latest = self._length - position, 0, []
+        for piece in reversed(self._pieces):
+            if size >= wanted:
+                break
+            latest.append(piece)
+            size += len(piece)
+        return "".join(reversed(latest))[size - wanted :]
+
+    def _match(self, expected: str, start: int = 0) -> Generator[int, None, int]:
+        """Follow `expected` from `start`, and return its length, or -1 at the first difference.
+
+        A reply that ends sooner returns how far it got.
+        """
+        matched = 0
+        while matched < len(expected):
+            yield start + matched + 1
+            piece = self._since(start + matched)[: len(expected) - matched]
+            if not piece:
+                break
+            if not expected.startswith(piece, matched):
+                return -1
+            matched += len(piece)
+        return matched
+
+
+class ReplaySeam(Seam):
+    """The request was sent again, so the reply must reproduce all of `text`."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self._text = text
+
+    def _read(self) -> Reading:
+        matched = yield from self._match(self._text)
+        return self._since(matched) if matched == len(self._text) else None
+
+
+class PrefillSeam(Seam):
+    """The reply goes on from `prefill`, a start of `text`, so it must reproduce the remainder.
+
+    Some servers send the prefill back first. `text` must not itself begin with the remainder,
+    or such an echo could not be told from a continuation.
+    """
+
+    _MAX_GAP = 8
+
+    def __init__(self, text: str, prefill: str) -> None:
+        super().__init__()
+        self._text = text
+        self._backed_off = text[len(prefill) :]
+
+    def _read(self) -> Reading:
+        for expected in (self._backed_off, self._text):
+            end = yield from self._match(expected)
+            if end == len(expected):
+                return (yield from self._unless_restarted(end))
+        return None
+
+    def _unless_restarted(self, end: int) -> Reading:
+        opening = landmarks.opening(self._text)
+        if landmarks.letters(opening) < _SHORTEST_OPENING:
+            return self._since(end)
+        start = end
+        yield start + 1
+        while start < end + self._MAX_GAP and self._since(start)[:1].isspace():
+            start += 1
+            yield start + 1
+        matched = yield from self._match(opening, start)
+        if matched == len(opening):
+            return None
+        if matched > 0 and not self._whole:
+            return ""  # cut again, on what may be the start of a restart
+        return self._since(end)
+
+
+class QuoteSeam(Seam):
+    """The model was asked to repeat the end of the text and go on."""
+
+    def __init__(self, quotation: Quotation) -> None:
+        super().__init__()
+        self._quotation = quotation
+
+    def _read(self) -> Reading:
+        overlap = yield from self._find_overlap()
+        if overlap is None:
+            return None
+        yield overlap.end + overlap.hold
+        after = self._since(overlap.end)
+        held = after[: overlap.hold]
+        if self._quotation.goes_astray(overlap, held):
+            return None
+        if len(held) == overlap.hold:
+            return after
+        if not self._whole:
+            return self._quotation.safe_part(overlap, held)
+        return held if self._calls_follow or self._quotation.can_end(overlap, held) else None
+
+    def _find_overlap(self) -> Generator[int, None, Overlap | None]:
+        anchor = self._quotation.anchor
+        searched, checkpoint = 0, self._quotation.patience
+        while True:
+            yield searched + 1
+            if searched == self._length:
+                return None
+            start = max(0, searched - len(anchor) + 1)
+            searched = min(self._length, checkpoint)
+            found = self._since(start).find(anchor, 0, searched - start)
+            if found >= 0:
+                return self._quotation.overlap(self._since(0)[: start + found + len(anchor)])
+            if searched == checkpoint:
+                if not self._quotation.still_repeating(self._since(0)[:searched]):
+                    return None
+                checkpoint += checkpoint // 2  # ever rarer, so that a long restart stays cheap
