@@ -18,8 +18,12 @@ _encode = msgspec.json.Encoder().encode
 _OPENS_STRUCTURE = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*["{\[])')
 
 
+class TooDeep(ValueError):
+    """Nested past the interpreter's limit, about a thousand levels."""
+
+
 def loads(data: bytes | str | msgspec.Raw) -> Any:
-    """Raises ValueError for what is not JSON, or is nested past the interpreter's limit."""
+    """Raises ValueError for what is not JSON."""
     try:
         try:
             return _decode(data)
@@ -27,7 +31,7 @@ def loads(data: bytes | str | msgspec.Raw) -> Any:
             text = data if isinstance(data, str) else bytes(data).decode(errors="replace")
             return json.loads(text, strict=False)
     except RecursionError:
-        raise ValueError("JSON is nested too deeply") from None
+        raise TooDeep("JSON is nested too deeply") from None
 
 
 def dumps(value: Any) -> bytes:

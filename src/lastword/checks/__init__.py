@@ -1,0 +1,1 @@
+"""Checks on anything that a provider or an SDK returned."""

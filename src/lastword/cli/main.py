@@ -1,0 +1,39 @@
+"""The `lastword` program."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from lastword import __version__
+
+# Each is a module here with a function `command`.
+COMMANDS = ("demo", "diagnose", "serve", "audit", "probe", "mock")
+
+# A traceback with locals would print prompts and keys.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for name in COMMANDS:
+    if not find_spec(f"lastword.cli.{name}"):
+        continue
+    app.command(name)(import_module(f"lastword.cli.{name}").command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lastword {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _lastword(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """An LLM answer is whole, or you are told exactly why it is not."""
+
+
+def main() -> None:
+    app(prog_name="lastword")

@@ -1,0 +1,1 @@
+"""Drivers of the repair core under each SDK and HTTP library."""

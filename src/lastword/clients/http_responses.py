@@ -1,0 +1,90 @@
+"""The httpx response that the caller of a guarded client gets."""
+
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from lastword.clients.exchange import Exchange
+from lastword.clients.http_upstream import AsyncHttpUpstream, HttpUpstream
+
+_OF_THE_OLD_BODY = ("content-length", "content-encoding")
+
+
+def buffered_response(exchange: Exchange, response: Any) -> Any:
+    """The upstream's own response, holding the final body as if `read()` had put it there."""
+    done = exchange.done
+    assert done
+    if done.unread:
+        return response
+    response._content = done.out
+    if not done.untouched:
+        for name in _OF_THE_OLD_BODY:
+            response.headers.pop(name, None)
+    if done.outcome == "marked" and not response.is_success:
+        response.status_code = 200  # The head is that of a failed repair.
+        response.headers["content-type"] = "application/json"
+        response.extensions.pop("reason_phrase", None)
+    return response
+
+
+def streamed_response(exchange: Exchange, upstream: Any, chunks: Any) -> Any:
+    lib, head = upstream.lib, upstream.response
+    body = _stream_class(lib, isinstance(upstream, AsyncHttpUpstream))(exchange, upstream, chunks)
+    response = lib.Response(
+        head.status_code,
+        headers=head.headers,
+        stream=body,
+        request=upstream.request,
+        extensions=head.extensions,
+        history=head.history,
+    )
+    for name in _OF_THE_OLD_BODY:
+        response.headers.pop(name, None)
+    # An SDK may read this once the stream is closed, and httpx raises if it was never set.
+    response.elapsed = timedelta(seconds=time.monotonic() - exchange.call.attempts[0].sent_at)
+    return response
+
+
+@cache
+def _stream_class(lib: Any, is_async: bool) -> Any:
+    """httpx checks that a response's stream is of its own library's class."""
+    bases = (_AsyncBody, lib.AsyncByteStream) if is_async else (_Body, lib.SyncByteStream)
+    return type("GuardedStream", bases, {})
+
+
+class _Body:
+    def __init__(
+        self, exchange: Exchange, upstream: HttpUpstream, chunks: Generator[bytes, None, None]
+    ) -> None:
+        self.exchange, self.upstream, self.chunks = exchange, upstream, chunks
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self.chunks
+
+    def close(self) -> None:
+        self.exchange.leave()
+        if getattr(self.chunks, "gi_running", False):  # Closed from another thread.
+            self.upstream.interrupt()
+        else:
+            with suppress(ValueError):
+                self.chunks.close()
+
+
+class _AsyncBody:
+    def __init__(
+        self, exchange: Exchange, upstream: AsyncHttpUpstream, chunks: AsyncGenerator[bytes, None]
+    ) -> None:
+        self.exchange, self.upstream, self.chunks = exchange, upstream, chunks
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self.chunks
+
+    async def aclose(self) -> None:
+        self.exchange.leave()
+        if getattr(self.chunks, "ag_running", False):  # Closed from another task.
+            await self.upstream.close()
+        else:
+            await self.chunks.aclose()

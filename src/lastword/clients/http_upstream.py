@@ -1,0 +1,114 @@
+"""An httpx or httpx2 client as the upstream of a call. `lib` is whichever module it is from."""
+
+import socket
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, cast
+
+from lastword.clients.exchange import Head
+from lastword.ending import Cause
+
+Signer = Callable[[Any], None]
+"""Signs an edited request again, in place."""
+
+_OF_THE_OLD_BODY = ("content-length", "transfer-encoding", "content-encoding", "idempotency-key")
+
+
+class _HttpUpstream:
+    response: Any = None
+
+    def __init__(
+        self, lib: Any, request: Any, send: Callable[..., Any], sign: Signer | None
+    ) -> None:
+        self.lib = lib
+        self.request = request
+        self._send = send
+        self._sign = sign
+
+    def cause_of(self, error: Exception) -> Cause | None:
+        if isinstance(error, self.lib.TimeoutException | TimeoutError):
+            return Cause.STALLED
+        lost = isinstance(error, self.lib.RequestError | OSError)
+        return Cause.CONNECTION_LOST if lost else None
+
+    def _prepare(self, body: bytes | None, patience: float | None) -> Any:
+        request = self.request
+        if body is not None:
+            headers = [item for item in request.headers.raw if _is_kept(item[0])]
+            request = self.lib.Request(
+                "POST", request.url, headers=headers, content=body, extensions=request.extensions
+            )
+            if self._sign:
+                self._sign(request)
+        if patience is not None:
+            # Only for the head: the transport looks the timeout up again for the body.
+            timeouts = request.extensions.setdefault("timeout", {})
+            self._read_timeout = timeouts.get("read")
+            timeouts["read"] = max(0.001, min(patience, self._read_timeout or patience))
+        return request
+
+    def _restore(self, request: Any, patience: float | None) -> None:
+        if patience is not None:
+            request.extensions["timeout"]["read"] = self._read_timeout
+
+    @property
+    def _is_plain(self) -> bool:
+        """The body can be read without httpx's decoding layers, which cost as much as we do."""
+        return "content-encoding" not in self.response.headers and not self.response.is_closed
+
+
+def _is_kept(name: bytes) -> bool:
+    return name.decode("latin-1").lower() not in _OF_THE_OLD_BODY
+
+
+class HttpUpstream(_HttpUpstream):
+    def send(self, body: bytes | None, patience: float | None) -> Head:
+        request = self._prepare(body, patience)
+        try:
+            self.response = self._send(request)
+        finally:
+            self._restore(request, patience)
+        return self.response.status_code, self.response.headers
+
+    def chunks(self) -> Iterator[bytes]:
+        body: Iterable[bytes] = (
+            self.response.stream if self._is_plain else self.response.iter_bytes()
+        )
+        return iter(body)
+
+    def interrupt(self) -> None:
+        response = self.response
+        # An HTTP/2 connection carries other calls too.
+        if response is not None and not response.is_closed and response.http_version == "HTTP/1.1":
+            with suppress(KeyError, AttributeError, OSError):
+                connection = response.extensions["network_stream"].get_extra_info("socket")
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        if self.response is not None:
+            self.response.close()
+
+
+class AsyncHttpUpstream(_HttpUpstream):
+    _chunks: Any = None
+
+    async def send(self, body: bytes | None, patience: float | None) -> Head:
+        request = self._prepare(body, patience)
+        try:
+            self.response = await self._send(request)
+        finally:
+            self._restore(request, patience)
+        return self.response.status_code, self.response.headers
+
+    def chunks(self) -> AsyncIterator[bytes]:
+        self._chunks = aiter(
+            self.response.stream if self._is_plain else self.response.aiter_bytes()
+        )
+        return cast("AsyncIterator[bytes]", self._chunks)
+
+    async def close(self) -> None:
+        chunks, self._chunks = self._chunks, None
+        if hasattr(chunks, "aclose") and not getattr(chunks, "ag_running", False):
+            await chunks.aclose()
+        if self.response is not None:
+            await self.response.aclose()

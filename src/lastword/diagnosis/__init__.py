@@ -1,0 +1,26 @@
+"""From what was read of an answer, and its request, to an `Ending`."""
+
+from lastword.diagnosis.judge import is_transient, judge, overall
+from lastword.diagnosis.loops import LIVE_SPAN, loop_period
+from lastword.diagnosis.reading import (
+    EventReading,
+    is_cut_response,
+    may_open_response,
+    read_body,
+    read_into,
+    read_object,
+)
+
+__all__ = [
+    "LIVE_SPAN",
+    "EventReading",
+    "is_cut_response",
+    "is_transient",
+    "judge",
+    "loop_period",
+    "may_open_response",
+    "overall",
+    "read_body",
+    "read_into",
+    "read_object",
+]

@@ -1,0 +1,136 @@
+"""Everything that is known about one choice, in the form that the rules ask about."""
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from lastword.dialects.reader import Call, Choice, Reader
+from lastword.dialects.reasons import Meaning, meaning_of
+from lastword.dialects.request import Request
+from lastword.ending import Cause, Finish, ToolCall, Usage
+from lastword.jsontext import dumps, loads
+
+LEAST_TELLING_CAP = 8
+"""Below this, a whole one-word answer often fills the cap."""
+
+_SENTENCE_END = re.compile(r"""[.!?…。！？؟।](?:["'”’»)\]）」』*_`]|\[\d+\])*\Z|\n\s*```\Z""")
+_LIST_MARKER = re.compile(r"(?:^|\n)[\s#*]*\d+\.\Z")
+
+
+class Evidence(Struct):
+    reader: Reader
+    choice: Choice
+    request: Request | None
+    reasons: Mapping[str, Finish]
+    usage: Usage
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    has_broken_call: bool = False
+    period: int | None = None
+    """Of the loop, if one was found."""
+
+    def meaning(self, reason: str | int) -> Meaning | None:
+        if self.reasons and (finish := self.reasons.get(str(reason))):
+            return Meaning(finish)
+        return meaning_of(reason)
+
+    @property
+    def cap(self) -> int | None:
+        cap = self.request.cap if self.request else None
+        if cap is None and type(self.reader.echoed_cap) is int:
+            return self.reader.echoed_cap
+        return cap
+
+    @property
+    def stops(self) -> list[str]:
+        return self.request.stops if self.request else []
+
+    @property
+    def spent(self) -> int | None:
+        """Output tokens per choice."""
+        output = self.usage.output_tokens
+        return output and output // len(self.reader.choices)
+
+    @property
+    def at_cap(self) -> bool:
+        cap, spent = self.cap, self.spent
+        return bool(cap and spent and spent >= cap)
+
+    @property
+    def reasoned(self) -> bool:
+        choice = self.choice
+        return bool(choice.reasoning or choice.has_reasoning or self.usage.reasoning_tokens)
+
+    @property
+    def visible_text_fills_cap(self) -> bool:
+        cap, spent, choice = self.cap, self.spent, self.choice
+        if not cap or not spent or cap < LEAST_TELLING_CAP or spent < cap or choice.has_media:
+            return False
+        if spent == cap:
+            return True
+        # Past the cap, the count holds something that the cap does not apply to.
+        visible = (self.reader.visible_tokens(self.usage) or 0) // len(self.reader.choices)
+        return visible >= cap and len(self.text.encode()) >= 2 * cap
+
+    @property
+    def ends_sentence(self) -> bool:
+        if self.text.endswith(("\n\n", " ")):
+            return False  # The next paragraph or sentence had begun.
+        text = self.text.rstrip()
+        tail = text[-80:]
+        in_code = text.count("```") % 2
+        return bool(_SENTENCE_END.search(tail)) and not (in_code or _LIST_MARKER.search(tail))
+
+    @property
+    def matched_stop(self) -> str | None:
+        """The stop string that the server says fired."""
+        matched = self.choice.stop_sequence
+        return matched if matched and (not self.request or matched in self.stops) else None
+
+    def stop_cause(self) -> Cause | None:
+        """Which of the two ways a normal ending came about."""
+        choice = self.choice
+        if choice.stop_sequence and self.matched_stop:
+            return Cause.STOP_SEQUENCE
+        for reason in (choice.reason, *choice.other_reasons):
+            meaning = None if reason is None else self.meaning(reason)
+            if meaning and meaning.cause and meaning.finish is Finish.STOP:
+                return meaning.cause
+        if choice.ended_turn or (self.request and not self.request.stops):
+            return Cause.END_TURN
+        return None
+
+    def possible_stops(self) -> list[str]:
+        """The stop strings that fired, or may have."""
+        if matched := self.matched_stop:
+            return [matched]
+        return [] if self.choice.ended_turn else self.stops
+
+
+def joined(pieces: list[str]) -> str:
+    text = "".join(pieces)
+    if not text.isascii():
+        # The two halves of an emoji can come in separate deltas.
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
+
+
+def tool_call(call: Call, *, ended_normally: bool) -> ToolCall:
+    """The call with its arguments parsed, or with None for them if they are not whole."""
+    raw = joined(call.pieces)
+    arguments: object = None
+    if call.free_text:
+        arguments = raw
+    elif raw.strip() not in ("", "null"):
+        try:
+            arguments = loads(raw)
+        except ValueError:
+            arguments = None
+    elif call.parsed:
+        raw, arguments = dumps(call.parsed).decode(), call.parsed
+    elif ended_normally:
+        raw, arguments = raw if call.parsed is None else "{}", {}
+    name = call.name if isinstance(call.name, str) else ""
+    id = None if call.id is None else str(call.id)
+    return ToolCall(id, name, None if call.unfinished or not name else arguments, raw)

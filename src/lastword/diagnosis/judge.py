@@ -1,0 +1,128 @@
+"""The verdict: the provider's label, then the rules, then the cause."""
+
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from lastword.diagnosis.advice import WHITESPACE_STOP, advise
+from lastword.diagnosis.causes import length_cause
+from lastword.diagnosis.evidence import Evidence, joined, tool_call
+from lastword.diagnosis.rules import RULES, Rule
+from lastword.dialects.reader import Choice, Reader
+from lastword.dialects.reasons import Meaning, meaning_of
+from lastword.dialects.request import Request
+from lastword.ending import WHOLE, Cause, Ending, Finish, Usage
+from lastword.limits import MAX_CHOICES
+
+_UNKNOWN = Meaning(Finish.UNKNOWN)
+_STOP = Finish.STOP
+
+
+def judge(
+    reader: Reader,
+    request: Request | None = None,
+    reasons: Mapping[str, Finish] = {},
+    *,
+    stalled: bool = False,
+) -> Ending:
+    """`stalled` says that a stream without an ending went silent, and did not just stop."""
+    usage = reader.tokens()
+    if request and not reader.closed and reader.usage is None:
+        # A stream can be cut before some of its choices have begun.
+        for index in range(1, min(request.count, MAX_CHOICES)):
+            reader.choices.setdefault(index, Choice())
+    if len(reader.choices) == 1:
+        return _judge_choice(reader, reader.first, request, reasons, usage, stalled)
+    choices = [choice for _, choice in sorted(reader.choices.items())]
+    if reader.closed and choices[0] == Choice():
+        choices = choices[1:]  # Numbered from 1.
+    return overall([_judge_choice(reader, c, request, reasons, usage, stalled) for c in choices])
+
+
+def overall(choices: list[Ending]) -> Ending:
+    """The ending of several choices: the first that is not complete, else the first."""
+    if len(choices) == 1:
+        return choices[0]
+    top = next((choice for choice in choices if not choice.complete), choices[0])
+    return structs.replace(top, choices=tuple(choices))
+
+
+def is_transient(reader: Reader) -> bool:
+    """Whether an `error` ending could go away if the request were sent again."""
+    if reader.problem:
+        return reader.problem.meaning.transient
+    meanings = [
+        meaning
+        for choice in reader.choices.values()
+        for reason in (choice.reason, *choice.other_reasons)
+        if reason is not None and (meaning := meaning_of(reason)) and meaning.finish not in WHOLE
+    ]
+    return bool(meanings) and all(meaning.transient for meaning in meanings)
+
+
+def _judge_choice(
+    reader: Reader,
+    choice: Choice,
+    request: Request | None,
+    reasons: Mapping[str, Finish],
+    usage: Usage,
+    stalled: bool,
+) -> Ending:
+    e = Evidence(reader, choice, request, reasons, usage, joined(choice.text))
+    verdict = _label(e)
+    if choice.calls:
+        normal = verdict.finish in WHOLE or reader.only_masked
+        e.calls = tuple(tool_call(call, ended_normally=normal) for call in choice.calls.values())
+        e.has_broken_call = any(call.arguments is None for call in e.calls)
+    deciding: Rule | None = None
+    for rule in RULES:
+        if verdict.finish in rule.applies_to and (overruled := rule.overrule(e, verdict)):
+            deciding = deciding if overruled.finish is verdict.finish else rule
+            verdict = overruled
+    finish = verdict.finish
+    cause = _cause(e, verdict, stalled)
+    ending = Ending(
+        finish,
+        cause,
+        choice.reason,
+        reader.dialect,
+        "",
+        e.text,
+        e.calls,
+        usage,
+        choice.stop_sequence and e.matched_stop,
+        rule=deciding.name if deciding else None,
+    )
+    if finish in WHOLE:
+        suspect = finish is _STOP and cause is not Cause.END_TURN and e.possible_stops()
+        if suspect and any(stop.isspace() for stop in suspect):
+            return structs.replace(ending, advice=WHITESPACE_STOP)
+        return ending
+    problem = reader.problem
+    return structs.replace(
+        ending,
+        advice=advise(e, finish, cause, deciding),
+        refusal=joined(choice.refusal) or None,
+        categories=choice.categories or (problem.categories if problem else ()),
+        retry_after=problem.retry_after if problem else None,
+        detail=problem.message or None if problem else None,
+    )
+
+
+def _label(e: Evidence) -> Meaning:
+    if e.choice.reason is not None:
+        return e.meaning(e.choice.reason) or _UNKNOWN
+    if not e.reader.closed:
+        return Meaning(Finish.INTERRUPTED, Cause.CONNECTION_LOST)
+    return e.meaning("") or Meaning(Finish.INTERRUPTED, Cause.NO_REASON)
+
+
+def _cause(e: Evidence, verdict: Meaning, stalled: bool) -> Cause | None:
+    if verdict.finish is _STOP:
+        return e.stop_cause()
+    if verdict.finish is Finish.LENGTH:
+        return length_cause(e, verdict.cause)
+    if verdict.finish is Finish.CONTENT_FILTER and verdict.cause is None:
+        # A notice with no tokens spent on it may stand for a blocked prompt.
+        return None if e.text and e.spent == 0 else Cause.OUTPUT
+    return Cause.STALLED if stalled and verdict.cause is Cause.CONNECTION_LOST else verdict.cause

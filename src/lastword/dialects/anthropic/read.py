@@ -1,0 +1,184 @@
+"""Reads messages and their events."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.jsontext import Json, dig, loads, objects
+
+_EVENTS = (
+    "message_start",
+    "content_block_start",
+    "content_block_delta",
+    "content_block_stop",
+    "message_delta",
+    "message_stop",
+)
+_THINKING = ("thinking", "redacted_thinking")
+
+
+class _Delta(Struct, gc=False):
+    text: str | None = None
+    thinking: str | None = None
+    partial_json: str | None = None
+
+
+class _DeltaEvent(Struct, gc=False):
+    type: Literal["content_block_delta"]
+    index: int
+    delta: _Delta
+
+
+_delta_event = Decoder(_DeltaEvent).decode
+
+
+class _Block(Struct):
+    """A block as it began, and where its pieces are in the choice's lists."""
+
+    start: Json
+    text_from: int
+    reasoning_from: int
+    input: Call
+
+
+class MessagesReader(Reader):
+    dialect = "anthropic"
+    INPUT_TOKENS = ("input_tokens",)
+    OUTPUT_TOKENS = ("output_tokens",)
+    REASONING_TOKENS = ("output_tokens_details", "thinking_tokens")
+
+    container: Any = None
+    resumption: Any = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[Any, _Block] = {}
+
+    @staticmethod
+    def recognizes(event: Json) -> bool:
+        if event.get("type") == "message" or isinstance(event.get("content"), list):
+            return "stop_reason" in event or (event.get("type") == "message" and "usage" in event)
+        return event.get("type") in _EVENTS
+
+    def read(self, payload: bytes) -> int:
+        try:
+            event = _delta_event(payload)
+        except (ValueError, RecursionError):
+            return self.read_any(payload)
+        delta = event.delta
+        if delta.text:
+            self.text.append(delta.text)
+            return FLOW
+        if delta.thinking:
+            self.first.reasoning.append(delta.thinking)
+            return FLOW
+        if delta.partial_json and (call := self.first.calls.get(event.index)):
+            call.pieces.append(delta.partial_json)
+            return CALL
+        return self.read_any(payload)
+
+    def _take(self, event: Json) -> int:
+        index = event.get("index")
+        match event.get("type"):
+            case "content_block_delta":
+                return self._take_delta(index, event["delta"])
+            case "content_block_start":
+                return self._take_block(index, event["content_block"])
+            case "content_block_stop":
+                if call := self.first.calls.get(index):
+                    call.unfinished = bool(event.get("incomplete"))
+                    return CALL
+                # A text block stays open for a continuation. Any other is delivered whole.
+                block = self._blocks.get(index)
+                return FLOW if block and block.start.get("type") != "text" else WAIT
+            case "message_start":
+                self._take_message(event["message"])
+                # Its count of output is a placeholder, which a cut stream must not report.
+                self.usage = {k: v for k, v in (self.usage or {}).items() if k != "output_tokens"}
+            case "message_delta":
+                self._take_ending(event["delta"], event.get("usage"))
+            case "message_stop":
+                self.closed = True
+            case "message" | None:
+                self._take_message(event)
+            case _:
+                return IDLE
+        return WAIT
+
+    def _take_message(self, message: Json) -> None:
+        self.id, self.model = message.get("id"), message.get("model")
+        blocks = objects(message.get("content")) + objects(message.get("incomplete_content"))
+        for position, block in enumerate(blocks):
+            self._take_block(("given", position), block)
+        self._take_ending(message, message.get("usage"))
+
+    def _take_ending(self, ending: Json, usage: Any) -> None:
+        choice = self.first
+        choice.end(ending.get("stop_reason"))
+        if isinstance(matched := ending.get("stop_sequence"), str):
+            choice.stop_sequence = matched
+        if details := ending.get("stop_details"):
+            choice.categorize(details.get("category"))
+            if choice.reason == "refusal":
+                choice.refuse(details.get("explanation"))
+            self.resumption = details.get("resumption")
+        self.container = dig(ending, "container", "id") or self.container
+        if self.usage and usage:
+            usage = self.usage | {key: value for key, value in usage.items() if value is not None}
+        self.note_usage(usage)
+
+    def _take_block(self, index: Any, start: Json) -> int:
+        choice, kind = self.first, start.get("type")
+        call = Call(start.get("id"), start.get("name"), parsed=start.get("input"))
+        self._blocks[index] = _Block(start, len(choice.text), len(choice.reasoning), call)
+        if kind == "text":
+            return FLOW if choice.say(start.get("text")) else WAIT
+        if kind == "tool_use":
+            choice.calls[index] = call
+            return CALL
+        if kind in _THINKING:
+            choice.has_reasoning = True
+            choice.think(start.get("thinking"))
+        else:
+            choice.has_server_tools = True
+        return WAIT
+
+    def _take_delta(self, index: Any, delta: Json) -> int:
+        if self.first.say(delta.get("text")) or self.first.think(delta.get("thinking")):
+            return FLOW
+        block = self._blocks[index]
+        if "partial_json" in delta:
+            block.input.add(delta["partial_json"])
+        elif "signature" in delta:
+            block.start["signature"] = delta["signature"]
+            return FLOW
+        elif "citation" in delta:
+            block.start["citations"] = block.start.get("citations") or []
+            block.start["citations"].append(delta["citation"])
+        elif "content" in delta:  # A compaction summary.
+            block.start |= {key: value for key, value in delta.items() if key != "type"}
+        return CALL if index in self.first.calls else WAIT
+
+    def cached_tokens(self) -> int:
+        kinds = ("cache_read_input_tokens", "cache_creation_input_tokens")
+        return sum(self.count(kind) or 0 for kind in kinds)
+
+    def content(self) -> list[Json]:
+        """The message's blocks, as a buffered response would have them."""
+        choice, blocks, content = self.first, list(self._blocks.values()), []
+        for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+            whole = dict(block.start)
+            if whole.get("type") == "text":
+                whole["text"] = "".join(
+                    choice.text[block.text_from : following.text_from if following else None]
+                )
+            elif whole.get("type") == "thinking":
+                until = following.reasoning_from if following else None
+                whole["thinking"] = "".join(choice.reasoning[block.reasoning_from : until])
+            elif arguments := "".join(block.input.pieces):
+                whole["input"] = loads(arguments)
+            if whole.get("text") != "":
+                content.append(whole)
+        return content

@@ -1,0 +1,107 @@
+"""Reads and edits message requests."""
+
+import re
+from typing import Self, TypeVar
+
+from lastword.dialects.anthropic.read import MessagesReader
+from lastword.dialects.reader import Reader
+from lastword.dialects.request import Path, Request
+from lastword.ending import Ending, Finish
+from lastword.jsontext import Json, dig, objects
+
+R = TypeVar("R", bound=Request)
+
+LEAST_THINKING = 1024
+# The SDK refuses an unstreamed call above this, which could outlast its ten-minute timeout.
+LARGEST_UNSTREAMED = 21_333
+
+_REJECTS_PREFILL = re.compile(r"claude-[a-z]+-(4[-.][6-9]|[5-9])(?!\d)")
+
+
+def with_valid_thinking(request: R, place: Path) -> R:
+    """Claude's thinking budget must stay below the cap, and above a minimum."""
+    budget, cap = request.get(*place, "budget_tokens"), request.cap
+    if type(budget) is not int or cap is None or budget < cap:
+        return request
+    if cap <= LEAST_THINKING:
+        return request.with_value(place, None)
+    return request.with_value((*place, "budget_tokens"), max(LEAST_THINKING, cap // 2))
+
+
+def claude_prefill(model: str | None, thinking: object) -> bool | None:
+    thinks = dig(thinking, "type") not in (None, "disabled")
+    return False if thinks or _REJECTS_PREFILL.search(model or "") else None
+
+
+class MessagesRequest(Request):
+    CAP = (("max_tokens",),)
+    STOPS = (("stop_sequences",),)
+    JSON_FORMAT = (("output_config", "format"), ("output_format",))
+    KEPT_IN_PROBE = ("model", "stream", "anthropic_version")
+
+    @property
+    def is_generation(self) -> bool:
+        # Bedrock's InvokeModel also serves every other vendor's format.
+        foreign = "/invoke" in self.route.path[-30:] and "anthropic_version" not in self.fields
+        return super().is_generation and not foreign
+
+    @property
+    def stream(self) -> bool:
+        return super().stream or self.route.path.endswith("-with-response-stream")
+
+    def is_tool_result(self, turn: Json) -> bool:
+        return any(block.get("type") == "tool_result" for block in objects(turn.get("content")))
+
+    @property
+    def has_effects(self) -> bool:
+        if any(self.get(key) for key in ("thread", "container", "mcp_servers")):
+            return True
+        types = (str(tool.get("type")) for tool in objects(self.get("tools")))
+        return any(kind.startswith(("code_execution", "mcp_toolset")) for kind in types)
+
+    @property
+    def ceiling(self) -> int | None:
+        fits = not self.stream and (self.cap or 0) <= LARGEST_UNSTREAMED
+        return LARGEST_UNSTREAMED if fits else None
+
+    def honours_prefill(self) -> bool | None:
+        return claude_prefill(self.model, self.get("thinking"))
+
+    def asked_for(self, ending: Ending, reader: Reader) -> bool:
+        if ending.raw == "compaction":
+            edits = objects(self.get("context_management", "edits"))
+            pauses = any(edit.get("pause_after_compaction") for edit in edits)
+            return pauses or self.get("compaction") is not None
+        if ending.finish is Finish.REFUSAL:
+            falls_back = "fallback-credit" in self.route.headers.get("anthropic-beta", "")
+            return falls_back or "fallback_credit_token" in self.fields
+        if self.client_resumes(reader) and ending.finish in (Finish.LENGTH, Finish.PAUSE):
+            return True
+        return super().asked_for(ending, reader)
+
+    def client_resumes(self, reader: Reader) -> bool:
+        unavailable = dig(getattr(reader, "resumption", None), "type") == "unavailable"
+        enabled = self.get("resumption", "type") == "enabled"
+        return enabled and reader.first.reason is not None and not unavailable
+
+    def with_cap(self, cap: int) -> Self:
+        return with_valid_thinking(super().with_cap(cap), ("thinking",))
+
+    def resumed(self, reader: Reader) -> Self | None:
+        assert isinstance(reader, MessagesReader)
+        if reader.first.reason not in ("pause_turn", "compaction") or self.get("thread"):
+            return None
+        try:
+            content = reader.content()
+        except ValueError:
+            return None
+        turns = self.turns
+        if dig(turns, -1, "role") == "assistant":
+            earlier = turns.pop().get("content")
+            said = [{"type": "text", "text": earlier}] if isinstance(earlier, str) else earlier
+            content = objects(said) + content
+        request = self.with_turns([*turns, {"role": "assistant", "content": content}])
+        if not reader.container:
+            return request
+        place = ("container", "id") if isinstance(self.get("container"), dict) else ("container",)
+        return request.with_value(place, reader.container)

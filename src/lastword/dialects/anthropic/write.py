@@ -1,0 +1,82 @@
+"""Writes message events, and edits buffered messages."""
+
+from lastword.dialects.body import PartsEditor
+from lastword.dialects.writer import BlockType, BlockWriter, Place
+from lastword.jsontext import Json, dig
+
+_TYPES: dict[object, BlockType] = {"text": "text", "thinking": "thinking"}
+
+
+def error_body(status: int, code: str, message: str) -> Json:
+    return {"type": "error", "error": {"type": code, "message": message}}
+
+
+class MessagesWriter(BlockWriter):
+    CUT = "max_tokens"
+    FILTERED = "refusal"
+
+    def locate(self, event: Json) -> Place | None:
+        index = event.get("index")
+        match event.get("type"):
+            case "content_block_start":
+                block = event.get("content_block")
+                kind = _TYPES.get(str(dig(block, "type")), "other")
+                return Place(index, "start", kind, signs=bool(dig(block, "signature")))
+            case "content_block_delta":
+                text = dig(event, "delta", "text") or ""
+                signs = dig(event, "delta", "type") == "signature_delta"
+                return Place(index, "delta", "text" if text else "other", text, signs)
+            case "content_block_stop":
+                return Place(index, "stop")
+        return None
+
+    def carry_outside(self, event: Json) -> None:
+        if event.get("type") == "message_start" and self.continuing:
+            return
+        if event.get("type") == "message_delta":
+            self.close_dangling()
+            event["usage"] = self.usage or event.get("usage")
+        self.emit(event)
+
+    def start(self) -> None:
+        usage = {"input_tokens": dig(self.usage, "input_tokens") or 0, "output_tokens": 1}
+        message: Json = {
+            "id": self.id,
+            "type": "message",
+            "role": "assistant",
+            "model": self.model,
+            "content": [],
+            "stop_reason": None,
+            "stop_sequence": None,
+            "usage": usage,
+        }
+        self.emit({"type": "message_start", "message": message})
+
+    def start_block(self, index: int, block: Json) -> None:
+        self.emit({"type": "content_block_start", "index": index, "content_block": block})
+
+    def delta(self, index: int, delta: Json) -> None:
+        self.emit({"type": "content_block_delta", "index": index, "delta": delta})
+
+    def start_text(self, index: int) -> None:
+        self.start_block(index, {"type": "text", "text": ""})
+
+    def text_delta(self, index: int, text: str) -> None:
+        self.delta(index, {"type": "text_delta", "text": text})
+
+    def stop_block(self, index: int) -> None:
+        self.emit({"type": "content_block_stop", "index": index})
+
+    def _end(self, reason: str) -> None:
+        delta = {"stop_reason": reason, "stop_sequence": None}
+        usage = {"output_tokens": 0, **(self.usage or {})}
+        self.emit({"type": "message_delta", "delta": delta, "usage": usage})
+        self.emit({"type": "message_stop"})
+
+
+class MessagesEditor(PartsEditor):
+    PARTS = ("content",)
+    REASON = ("stop_reason",)
+
+    def is_call(self, part: Json) -> bool:
+        return part.get("type") == "tool_use"

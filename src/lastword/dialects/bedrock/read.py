@@ -1,0 +1,132 @@
+"""Reads Converse responses and their events."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from lastword.dialects.problems import problem_in
+from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.jsontext import Json, dig, objects
+
+_EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "messageStop")
+
+
+class _Text(Struct, gc=False):
+    text: str
+
+
+class _Delta(Struct, gc=False):
+    delta: _Text
+
+
+class _TextEvent(Struct, gc=False, rename="camel"):
+    content_block_delta: _Delta
+
+
+_text_event = Decoder(_TextEvent).decode
+
+
+def is_for_caller(block: Json) -> bool:
+    return "toolUse" in block and dig(block, "toolUse", "type") != "server_tool_use"
+
+
+class ConverseReader(Reader):
+    dialect = "bedrock"
+    INPUT_TOKENS = ("inputTokens",)
+    OUTPUT_TOKENS = ("outputTokens",)
+
+    _text_before_block = 0
+
+    @staticmethod
+    def recognizes(event: Json) -> bool:
+        if isinstance(dig(event, "output", "message"), dict):
+            return True
+        return "stopReason" in event or any(isinstance(event.get(key), dict) for key in _EVENTS)
+
+    def read(self, payload: bytes) -> int:
+        try:
+            text = _text_event(payload).content_block_delta.delta.text
+        except (ValueError, RecursionError):
+            return self.read_any(payload)
+        return FLOW if self.first.say(text) else WAIT
+
+    def _take(self, event: Json) -> int:
+        choice = self.first
+        if "output" in event or "stopReason" in event:
+            for position, block in enumerate(objects(dig(event, "output", "message", "content"))):
+                self._take_block(position, block)
+            choice.end(event.get("stopReason"))
+            self._take_metadata(event)
+            return WAIT
+        name = next(iter(event), "")
+        body = event[name]
+        index = body.get("contentBlockIndex")
+        match name:
+            case "contentBlockStart":
+                return max(self._take_block(index, body.get("start") or {}), WAIT)
+            case "contentBlockDelta":
+                return self._take_block(index, body["delta"])
+            case "contentBlockStop":
+                was_text = len(choice.text) > self._text_before_block
+                self._text_before_block = len(choice.text)
+                return CALL if index in choice.calls else WAIT if was_text else FLOW
+            case "messageStop":
+                choice.end(body.get("stopReason"))
+            case "metadata":
+                self.closed = True
+                self._take_metadata(body)
+            case _ if name.endswith("Exception"):
+                return self.fail(problem_in({**body, "type": name}))
+            case _ if name != "messageStart":
+                return IDLE
+        return WAIT
+
+    def _take_block(self, index: Any, block: Json) -> int:
+        """Reads a whole block, or the start or a delta of one: they share their keys."""
+        choice = self.first
+        if (use := block.get("toolUse")) is not None:
+            if "name" in use and is_for_caller(block):
+                choice.calls[index] = Call(use.get("toolUseId"), use["name"])
+            if call := choice.calls.get(index):
+                call.add(use.get("input"))
+                return CALL
+        if (reasoning := block.get("reasoningContent")) is not None:
+            choice.has_reasoning = True
+            choice.think(reasoning.get("text") or dig(reasoning, "reasoningText", "text"))
+            return FLOW
+        for cited in objects(dig(block, "citationsContent", "content")):
+            choice.say(cited.get("text"))
+        if "toolUse" in block or "toolResult" in block:
+            choice.has_server_tools = True
+        elif any(key in block for key in ("image", "audio", "video")):
+            choice.has_media = True
+        return FLOW if choice.say(block.get("text")) else WAIT
+
+    def _take_metadata(self, metadata: Json) -> None:
+        self.note_usage(metadata.get("usage"))
+        if guardrail := dig(metadata, "trace", "guardrail"):
+            on_input = list(_findings(guardrail.get("inputAssessment")))
+            findings = on_input + list(_findings(guardrail.get("outputAssessments")))
+            blocks = [found for found in findings if found["action"] == "BLOCKED"]
+            self.only_masked = not blocks and any(f["action"] == "ANONYMIZED" for f in findings)
+            self.prompt_blocked = any(found["action"] == "BLOCKED" for found in on_input)
+            self.first.categorize(*(found.get("name") or found.get("type") for found in blocks))
+
+    def cached_tokens(self) -> int:
+        kinds = ("cacheReadInputTokens", "cacheWriteInputTokens")
+        return sum(self.count(kind) or 0 for kind in kinds)
+
+
+def _findings(assessment: Any) -> Iterator[Json]:
+    """Everything in a guardrail's assessment that has an action."""
+    left = [assessment]
+    while left:
+        node = left.pop()
+        if isinstance(node, list):
+            left += node
+        elif isinstance(node, dict) and "action" in node:
+            yield node
+        elif isinstance(node, dict):
+            left += node.values()

@@ -1,0 +1,45 @@
+"""Reads and edits Converse requests."""
+
+from typing import Self
+
+from lastword.dialects.anthropic.request import claude_prefill, with_valid_thinking
+from lastword.dialects.request import Request
+from lastword.jsontext import Json, dig, objects
+
+_THINKING = ("additionalModelRequestFields", "thinking")
+
+
+class ConverseRequest(Request):
+    CAP = (("inferenceConfig", "maxTokens"),)
+    STOPS = (("inferenceConfig", "stopSequences"),)
+    TEMPERATURE = (("inferenceConfig", "temperature"),)
+    JSON_FORMAT = (("outputConfig", "textFormat"),)
+    KEPT_IN_PROBE = ()
+
+    @property
+    def is_generation(self) -> bool:
+        return super().is_generation or "promptVariables" in self.fields
+
+    @property
+    def stream(self) -> bool:
+        return self.route.path.endswith("-stream")
+
+    def is_tool_result(self, turn: Json) -> bool:
+        return any("toolResult" in block for block in objects(turn.get("content")))
+
+    @property
+    def has_effects(self) -> bool:
+        tools = objects(self.get("toolConfig", "tools"))
+        return any("code_interpreter" in str(dig(tool, "systemTool", "name")) for tool in tools)
+
+    def honours_prefill(self) -> bool | None:
+        return claude_prefill(self.model, self.get(*_THINKING))
+
+    def with_cap(self, cap: int) -> Self:
+        return with_valid_thinking(super().with_cap(cap), _THINKING)
+
+    def turn(self, role: str, text: str) -> Json:
+        return {"role": role, "content": [{"text": text}]}
+
+    def extended(self, turn: Json, text: str) -> Json:
+        return {**turn, "content": [*objects(turn.get("content")), {"text": text}]}

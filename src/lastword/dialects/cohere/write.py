@@ -1,0 +1,135 @@
+"""Writes Cohere chat events, and edits buffered responses."""
+
+from lastword.dialects.body import Editor, PartsEditor, put
+from lastword.dialects.writer import BlockWriter, Place, Writer
+from lastword.framing import DONE
+from lastword.jsontext import Json, dig
+
+
+def error_body(status: int, code: str, message: str) -> Json:
+    return {"message": message, "error_type": code}
+
+
+class CohereWriter(BlockWriter):
+    """Calls are numbered apart from the content, so they count as outside the blocks."""
+
+    CUT = "MAX_TOKENS"
+    FILTERED = "ERROR"
+
+    def locate(self, event: Json) -> Place | None:
+        index, content = event.get("index"), dig(event, "delta", "message", "content")
+        match event.get("type"):
+            case "content-start":
+                return Place(
+                    index, "start", "other" if dig(content, "type") == "thinking" else "text"
+                )
+            case "content-delta":
+                text = dig(content, "text") or ""
+                return Place(index, "delta", "text" if text else "other", text)
+            case "content-end":
+                return Place(index, "stop")
+        return None
+
+    def carry_outside(self, event: Json) -> None:
+        kind = str(event.get("type"))
+        # A citation's offsets count from the start of the later attempt's text.
+        if self.continuing and kind.startswith(("message-start", "citation")):
+            return
+        self.close_dangling()
+        if kind == "message-end" and self.usage:
+            event["delta"]["usage"] = self.usage
+        self.emit(event)
+
+    def start(self) -> None:
+        empty: Json = {"content": [], "tool_plan": "", "tool_calls": [], "citations": []}
+        delta = {"message": {"role": "assistant", **empty}}
+        self.emit({"id": self.id, "type": "message-start", "delta": delta})
+
+    def content(self, kind: str, index: int, content: Json) -> None:
+        self.emit({"type": kind, "index": index, "delta": {"message": {"content": content}}})
+
+    def start_text(self, index: int) -> None:
+        self.content("content-start", index, {"type": "text", "text": ""})
+
+    def text_delta(self, index: int, text: str) -> None:
+        self.content("content-delta", index, {"text": text})
+
+    def stop_block(self, index: int) -> None:
+        self.emit({"type": "content-end", "index": index})
+
+    def _end(self, reason: str) -> None:
+        delta = {"finish_reason": reason, "usage": self.usage or {}}
+        self.emit({"type": "message-end", "delta": delta})
+        self.emit(DONE)
+
+    def error(self, body: Json) -> None:
+        rest = {key: value for key, value in body.items() if key != "message"}
+        delta = {"finish_reason": "ERROR", "usage": {}, "error": body["message"], **rest}
+        self.emit({"type": "message-end", "delta": delta})
+
+
+class CohereEditor(PartsEditor):
+    PARTS = ("message", "content")
+    REASON = ("finish_reason",)
+    CALLS = (("message", "tool_calls"),)
+
+    def merge(self, earlier: Json, later: Json, added: str | None) -> None:
+        super().merge(earlier, later, added)
+        if dig(later, "message", "citations") or dig(earlier, "message", "citations"):
+            put(later, ("message", "citations"), dig(earlier, "message", "citations") or [])
+
+
+class V1Writer(Writer):
+    CUT = "MAX_TOKENS"
+    FILTERED = "ERROR_TOXIC"
+
+    _said: list[str] | None = None
+
+    def resume(self, shown: str) -> None:
+        super().resume(shown)
+        self._said = [shown]
+
+    def sent(self, event: Json) -> None:
+        super().sent(event)
+        if event.get("event_type") == "text-generation":
+            self._said = self._said or []
+            self._said.append(event.get("text") or "")
+
+    def carry(self, event: Json, *, with_text: bool = True) -> None:
+        kind = event.get("event_type")
+        if self.continuing and kind in ("stream-start", "citation-generation"):
+            return
+        if kind == "stream-end" and isinstance(response := event.get("response"), dict):
+            response["meta"] = self.usage or response.get("meta")
+            if self.continuing:
+                # The history would hold the instruction to continue.
+                response.update(text="".join(self._said or ()), chat_history=None)
+        if with_text or kind != "text-generation":
+            self.emit(event)
+
+    def start(self) -> None:
+        self.emit({"is_finished": False, "event_type": "stream-start", "generation_id": self.id})
+
+    def _text(self, text: str) -> None:
+        self.emit({"is_finished": False, "event_type": "text-generation", "text": text})
+
+    def _end(self, reason: str) -> None:
+        response = {"text": "".join(self._said or ()), "finish_reason": reason, "meta": self.usage}
+        ending = {"event_type": "stream-end", "response": response, "finish_reason": reason}
+        self.emit({"is_finished": True, **ending})
+
+    def error(self, body: Json) -> None:
+        self._end("ERROR")
+
+
+class V1Editor(Editor):
+    TEXT = ("text",)
+    REASON = ("finish_reason",)
+    CALLS = (("tool_calls",),)
+    USAGE = "meta"
+
+    def merge(self, earlier: Json, later: Json, added: str | None) -> None:
+        super().merge(earlier, later, added)
+        later.update(chat_history=earlier.get("chat_history"), citations=earlier.get("citations"))
+        if dig(later, "chat_history", -1, "role") == "CHATBOT":
+            later["chat_history"][-1]["message"] = later["text"]

@@ -1,0 +1,183 @@
+"""Reads generateContent responses. A stream's chunks have the shape of a whole response."""
+
+import re
+from typing import Any, Literal
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Choice, Reader
+from lastword.ending import Usage
+from lastword.jsontext import Json, dig, loads, objects
+
+_MEDIA = ("inlineData", "fileData")
+_SERVER_TOOLS = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,6})\]|\[['"](.*?)['"]\]""")
+# The parts of a response whose keys are the API's, and not the model's.
+_SNAKE_CASED = ("candidates", "content", "parts", "usageMetadata", "promptFeedback", "functionCall")
+
+
+class _Part(Struct, gc=False, forbid_unknown_fields=True):
+    text: str
+    thought: bool = False
+
+
+class _Content(Struct, gc=False):
+    parts: tuple[_Part]
+
+
+class _Candidate(Struct, gc=False, rename="camel"):
+    content: _Content
+    index: Literal[0] = 0
+    finish_reason: None = None
+    continuation_token: None = None
+
+
+class _Chunk(Struct, gc=False, rename="camel"):
+    candidates: tuple[_Candidate]
+    usage_metadata: Raw = Raw()
+    error: None = None
+
+
+_plain_chunk = Decoder(_Chunk).decode
+
+
+def _camel_cased(value: Any) -> Any:
+    """The SDK's `model_dump()`, and so many logs, spell the keys in snake case."""
+    if isinstance(value, list):
+        return [_camel_cased(item) for item in objects(value)]
+    if not isinstance(value, dict):
+        return value
+    renamed = {
+        re.sub(r"_(.)", lambda letter: letter[1].upper(), key): item
+        for key, item in value.items()
+        if item is not None
+    }
+    return {k: _camel_cased(item) if k in _SNAKE_CASED else item for k, item in renamed.items()}
+
+
+class GeminiReader(Reader):
+    dialect = "gemini"
+    INPUT_TOKENS = ("promptTokenCount",)
+    OUTPUT_TOKENS = ("candidatesTokenCount",)
+    REASONING_TOKENS = ("thoughtsTokenCount",)
+    reasoning_is_extra = True
+
+    _latest_usage: Raw | None = None
+
+    @staticmethod
+    def recognizes(event: Json) -> bool:
+        first = dig(event, "candidates", 0)
+        if isinstance(first, dict):
+            has_reason = "finishReason" in first or "finish_reason" in first
+            return has_reason or isinstance(first.get("content"), dict)
+        keys = ("promptFeedback", "usageMetadata", "prompt_feedback")
+        return any(isinstance(event.get(key), dict) for key in keys)
+
+    def read(self, payload: bytes) -> int:
+        try:
+            chunk = _plain_chunk(payload)
+        except (ValueError, RecursionError):
+            return self.read_any(payload)
+        part = chunk.candidates[0].content.parts[0]
+        if not (part.text and self.recognized):
+            return self.read_any(payload)
+        (self.first.reasoning if part.thought else self.text).append(part.text)
+        self._latest_usage = chunk.usage_metadata or self._latest_usage
+        return FLOW
+
+    def read_last(self, payload: bytes) -> int | None:
+        kind = super().read_last(payload)
+        if kind is None and payload[:1] == b"{":
+            # With no sentinel, a torn chunk is the only sign that a STOP was not the last.
+            self.first.content_at_reason = -1
+        return kind
+
+    def tokens(self) -> Usage:
+        if self._latest_usage:
+            self.note_usage(loads(self._latest_usage))
+        return super().tokens()
+
+    def note_usage(self, usage: Any) -> bool:
+        self._latest_usage = None if usage else self._latest_usage
+        return super().note_usage(usage)
+
+    def _take(self, event: Json) -> int:
+        snake_keys = ("usage_metadata", "prompt_feedback", "model_version")
+        if any(map(event.__contains__, snake_keys)) or dig(event, "candidates", 0, "finish_reason"):
+            event = _camel_cased(event)
+        self.id = self.id or event.get("responseId")
+        self.model = self.model or event.get("modelVersion")
+        kinds = [self._take_candidate(entry) for entry in objects(event.get("candidates"))]
+        if blocked := dig(event, "promptFeedback", "blockReason"):
+            self.prompt_blocked = True
+            self.first.categorize(str(blocked), *_blocked(event["promptFeedback"]))
+        has_usage = self.note_usage(event.get("usageMetadata"))
+        return max(kinds, default=WAIT if has_usage or blocked else IDLE)
+
+    def _take_candidate(self, candidate: Json) -> int:
+        choice = self.choice(candidate.get("index"))
+        kinds = [_take_part(choice, part) for part in objects(dig(candidate, "content", "parts"))]
+        kind = CALL if CALL in kinds else min(kinds, default=WAIT)
+        self.resume_token = candidate.get("continuationToken") or self.resume_token
+        choice.categorize(*_blocked(candidate))
+        reason = candidate.get("finishReason")
+        if reason in (0, "FINISH_REASON_UNSPECIFIED") and kind == FLOW:
+            return kind  # Clients that write out defaults put this on every chunk.
+        return max(kind, WAIT) if choice.end(reason) else kind
+
+
+def _blocked(holder: Json) -> list[Any]:
+    ratings = objects(holder.get("safetyRatings"))
+    return [rating.get("category") for rating in ratings if rating.get("blocked")]
+
+
+def _take_part(choice: Choice, part: Json) -> int:
+    if (function := part.get("functionCall")) is not None:
+        _take_call(choice, function)
+        return CALL
+    if part.get("thought"):
+        choice.has_reasoning = True
+        choice.think(part.get("text"))
+    elif any(key in part for key in _MEDIA):
+        choice.has_media = True
+    elif any(key in part for key in _SERVER_TOOLS):
+        choice.has_server_tools = True
+    elif not choice.say(part.get("text")):
+        return WAIT
+    return FLOW
+
+
+def _take_call(choice: Choice, function: Json) -> None:
+    if function.get("name") or not choice.calls:
+        arguments = function.get("args") or {}
+        started = Call(function.get("id"), function.get("name"), parsed=arguments.copy())
+        choice.calls[len(choice.calls)] = started
+    call = choice.calls[len(choice.calls) - 1]
+    call.unfinished = bool(function.get("willContinue"))
+    for piece in objects(function.get("partialArgs")):
+        _set_argument(call, piece)
+
+
+def _set_argument(call: Call, piece: Json) -> None:
+    """Applies one streamed piece of the arguments, which names its place by a JSON path."""
+    found = _PATH_STEP.findall(piece["jsonPath"])[:200]
+    *steps, last = [int(index) if index else name or quoted for name, index, quoted in found] or [
+        ""
+    ]
+    holder = call.parsed
+    for step, following in zip(steps, [*steps[1:], last], strict=False):
+        if dig(holder, step) is None:
+            _assign(holder, step, [] if isinstance(following, int) else {})
+        holder = holder[step]
+    if "stringValue" in piece:
+        _assign(holder, last, (dig(holder, last) or "") + piece["stringValue"])
+    else:
+        _assign(holder, last, piece.get("numberValue", piece.get("boolValue")))
+
+
+def _assign(holder: Any, step: str | int, value: Any) -> None:
+    if isinstance(holder, list) and step == len(holder):
+        holder.append(value)
+    else:
+        holder[step] = value

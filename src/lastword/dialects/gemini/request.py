@@ -1,0 +1,76 @@
+"""Reads and edits generateContent requests."""
+
+from typing import Self
+
+from lastword.dialects.reader import Reader
+from lastword.dialects.request import Path, Request
+from lastword.ending import Ending
+from lastword.jsontext import Json, objects
+
+# The API takes either spelling of every key, and the SDK's own keyword is `config`.
+_CONFIGS = ("generationConfig", "generation_config", "config")
+
+
+def _setting(*names: str) -> tuple[Path, ...]:
+    return tuple((config, name) for config in _CONFIGS for name in names)
+
+
+class GeminiRequest(Request):
+    CAP = _setting("maxOutputTokens", "max_output_tokens")
+    STOPS = _setting("stopSequences", "stop_sequences")
+    COUNT = _setting("candidateCount", "candidate_count")
+    TEMPERATURE = _setting("temperature")
+    JSON_FORMAT = _setting("responseMimeType", "response_mime_type")
+    PER_TOKEN_DATA = _setting("responseLogprobs", "response_logprobs", "speechConfig")
+    TURNS = "contents"
+    ASSISTANT = "model"
+    KEPT_IN_PROBE = ()
+
+    def place_of(self, places: tuple[Path, ...]) -> Path:
+        place = super().place_of(places)
+        present = (other for other in places if other[0] in self.fields)
+        return place if place[0] in self.fields else next(present, place)
+
+    @property
+    def stream(self) -> bool:
+        return self.route.path.endswith(":streamGenerateContent")
+
+    @property
+    def turns(self) -> list[Json]:
+        contents = self.get("contents")
+        turns = [contents] if isinstance(contents, dict) else super().turns
+        return [{"role": "user", **turn} for turn in turns]
+
+    def is_tool_result(self, turn: Json) -> bool:
+        parts = objects(turn.get("parts"))
+        return any(part.get("functionResponse") or part.get("function_response") for part in parts)
+
+    @property
+    def has_effects(self) -> bool:
+        hosted = ("codeExecution", "code_execution", "mcpServers", "mcp_servers")
+        return any(
+            tool.get(key) is not None for tool in objects(self.get("tools")) for key in hosted
+        )
+
+    def honours_prefill(self) -> bool:
+        # Newer models reject it, and a probe's few tokens would go to thinking.
+        return False
+
+    def client_resumes(self, reader: Reader) -> bool:
+        agent = self.route.headers.get("user-agent", "")
+        return bool(reader.resume_token) and "google-genai-sdk" in agent and "gl-python" in agent
+
+    def asked_for(self, ending: Ending, reader: Reader) -> bool:
+        resumable = ending.raw == "CONTINUATION" and self.client_resumes(reader)
+        return resumable or super().asked_for(ending, reader)
+
+    def turn(self, role: str, text: str) -> Json:
+        return {"role": role, "parts": [{"text": text}]}
+
+    def extended(self, turn: Json, text: str) -> Json:
+        return {**turn, "parts": [*objects(turn.get("parts")), {"text": text}]}
+
+    def resumed(self, reader: Reader) -> Self | None:
+        if reader.first.reason == "CONTINUATION" and reader.resume_token:
+            return self.with_value(("continuationToken",), reader.resume_token)
+        return None

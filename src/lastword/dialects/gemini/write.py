@@ -1,0 +1,60 @@
+"""Writes generateContent chunks, and edits buffered responses."""
+
+from lastword.dialects.body import PartsEditor
+from lastword.dialects.writer import Writer
+from lastword.jsontext import Json, dig, objects
+
+
+def error_body(status: int, code: str, message: str) -> Json:
+    return {"error": {"code": status, "message": message, "status": code.upper()}}
+
+
+class GeminiWriter(Writer):
+    CUT = "MAX_TOKENS"
+    FILTERED = "SAFETY"
+
+    def sent(self, event: Json) -> None:
+        if not self.started:
+            self.id = event.get("responseId", self.id)
+            self.model = event.get("modelVersion", self.model)
+        super().sent(event)
+
+    def carry(self, event: Json, *, with_text: bool = True) -> None:
+        if self.started and "responseId" in event:
+            event["responseId"] = self.id
+        if "usageMetadata" in event and self.usage:
+            event["usageMetadata"] = self.usage
+        for candidate in objects(event.get("candidates")):
+            # A checkpoint belongs to the edited request, and the client would resend its own.
+            if candidate.get("finishReason") != "CONTINUATION":
+                candidate.pop("continuationToken", None)
+            for part in objects(dig(candidate, "content", "parts")):
+                if "text" in part and not (with_text or part.get("thought")):
+                    part["text"] = ""
+        self.emit(event)
+
+    def chunk(self, parts: list[Json], **ending: object) -> None:
+        candidate = {"content": {"parts": parts, "role": "model"}, **ending, "index": 0}
+        usage = {"usageMetadata": self.usage} if ending and self.usage else {}
+        self.emit(
+            {"candidates": [candidate], **usage, "modelVersion": self.model, "responseId": self.id}
+        )
+
+    def _text(self, text: str) -> None:
+        self.chunk([{"text": text}])
+
+    def _end(self, reason: str) -> None:
+        self.chunk([{"text": ""}], finishReason=reason)
+
+
+class GeminiEditor(PartsEditor):
+    PARTS = ("candidates", 0, "content", "parts")
+    REASON = ("candidates", 0, "finishReason")
+    USAGE = "usageMetadata"
+    CHOICES = "candidates"
+
+    def is_call(self, part: Json) -> bool:
+        return "functionCall" in part
+
+    def text_part(self, text: str) -> Json:
+        return {"text": text}

@@ -1,0 +1,121 @@
+"""Reads interactions and their events."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from lastword.dialects.problems import problem_in
+from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.jsontext import Json, dig, objects
+
+RUNNING = ("in_progress", "queued")
+_INPUTS = ("user_input", "system_input", "function_result")
+
+
+class _Text(Struct, gc=False):
+    type: Literal["text"]
+    text: str
+
+
+class _TextEvent(Struct, gc=False):
+    event_type: Literal["step.delta"]
+    delta: _Text
+
+
+_text_event = Decoder(_TextEvent).decode
+
+
+class InteractionsReader(Reader):
+    dialect = "gemini-interactions"
+    INPUT_TOKENS = ("total_input_tokens",)
+    OUTPUT_TOKENS = ("total_output_tokens",)
+    REASONING_TOKENS = ("total_thought_tokens",)
+    reasoning_is_extra = True
+
+    _in_output = False
+
+    @staticmethod
+    def recognizes(event: Json) -> bool:
+        if str(event.get("event_type")).startswith(("interaction.", "step.")):
+            return True
+        has_steps = isinstance(event.get("steps"), list) and ("model" in event or "agent" in event)
+        return "status" in event and (has_steps or event.get("object") == "interaction")
+
+    def read(self, payload: bytes) -> int:
+        try:
+            text = _text_event(payload).delta.text
+        except (ValueError, RecursionError):
+            return self.read_any(payload)
+        return FLOW if self.first.say(text) else WAIT
+
+    def _take(self, event: Json) -> int:
+        index, choice = event.get("index"), self.first
+        match event.get("event_type"):
+            case "step.start":
+                return self._take_step(index, event["step"])
+            case "step.delta":
+                return self._take_delta(index, event["delta"])
+            case "step.stop":
+                return CALL if index in choice.calls else WAIT if self._in_output else FLOW
+            case "interaction.created":
+                self.id, self.model = (event["interaction"].get(key) for key in ("id", "model"))
+            case "interaction.status_update":
+                if event.get("status") not in RUNNING:
+                    choice.end(event.get("status"))
+                self.resume_token = event.get("continuation_token")
+                self.note_usage(event.get("usage"))
+            case "interaction.completed" | None:
+                self._take_interaction(event.get("interaction", event))
+            case _:
+                return IDLE
+        return WAIT
+
+    def _take_interaction(self, interaction: Json) -> None:
+        self.id = interaction.get("id") or self.id
+        self.model = interaction.get("model") or self.model
+        if not self.first.content:
+            steps = objects(interaction.get("steps"))
+            # A fetched interaction lists its input too.
+            inputs = [at for at, step in enumerate(steps) if step.get("type") in _INPUTS]
+            for at in range(max(inputs, default=-1) + 1, len(steps)):
+                self._take_step(at, steps[at])
+        self.first.end(interaction.get("status"))
+        self.resume_token = interaction.get("continuation_token") or self.resume_token
+        self.note_usage(interaction.get("usage"))
+        self.closed = True
+        if interaction.get("status") == "failed" and interaction.get("errors"):
+            self.fail(problem_in(interaction["errors"][0]))
+
+    def _take_step(self, index: Any, step: Json) -> int:
+        choice, kind = self.first, step.get("type")
+        self._in_output = kind == "model_output"
+        if kind == "function_call":
+            choice.calls[index] = Call(step.get("id"), step.get("name"))
+            choice.calls[index].add(step.get("arguments"))
+            return CALL
+        if self._in_output:
+            kinds = [self._take_delta(index, content) for content in objects(step.get("content"))]
+            return self.fail(problem_in(step)) if step.get("error") else min(kinds, default=WAIT)
+        if kind == "thought":
+            choice.has_reasoning = True
+            for summary in objects(step.get("summary")):
+                choice.think(summary.get("text"))
+        elif kind not in _INPUTS:
+            choice.has_server_tools = True
+        return WAIT
+
+    def _take_delta(self, index: Any, delta: Json) -> int:
+        choice, kind = self.first, delta.get("type")
+        if call := choice.calls.get(index):
+            call.add(delta.get("arguments"))
+            return CALL
+        if kind == "text":
+            return FLOW if choice.say(delta.get("text")) else WAIT
+        if kind in ("image", "audio", "video", "document"):
+            choice.has_media = True
+        elif kind == "thought_summary":
+            choice.think(dig(delta, "content", "text"))
+        elif kind != "thought_signature":
+            return WAIT
+        return FLOW

@@ -1,0 +1,67 @@
+"""Reads and edits interaction requests."""
+
+from typing import Self
+
+from lastword.dialects.reader import Reader
+from lastword.dialects.request import Request
+from lastword.jsontext import Json, objects
+
+_CONTENT = ("text", "image", "audio", "video", "document")
+
+
+class InteractionsRequest(Request):
+    CAP = (("generation_config", "max_output_tokens"),)
+    STOPS = (("generation_config", "stop_sequences"),)
+    TEMPERATURE = (("generation_config", "temperature"),)
+    TURNS = "input"
+
+    @property
+    def is_generation(self) -> bool:
+        return "model" in self.fields or "agent" in self.fields
+
+    @property
+    def wants_json(self) -> bool:
+        wanted = self.get("response_format")
+        formats = objects(wanted if isinstance(wanted, list) else [wanted])
+        return self.get("response_mime_type") == "application/json" or any(
+            entry.get("mime_type") == "application/json"
+            or "schema" in entry
+            or entry.get("type") in ("object", "array")
+            for entry in formats
+        )
+
+    @property
+    def turns(self) -> list[Json]:
+        """The input as steps; it may be given as a string, one content or a list of them."""
+        given = self.get("input")
+        steps = [given] if isinstance(given, dict) else super().turns
+        if steps and all(step.get("type") in _CONTENT for step in steps):
+            return [{"type": "user_input", "content": steps}]
+        return steps
+
+    def is_tool_result(self, turn: Json) -> bool:
+        return turn.get("type") == "function_result"
+
+    @property
+    def has_effects(self) -> bool:
+        if any(self.get(key) for key in ("agent", "background", "environment")):
+            return True
+        tools = objects(self.get("tools"))
+        return any(tool.get("type") in ("mcp_server", "code_execution") for tool in tools)
+
+    def honours_prefill(self) -> bool:
+        return False
+
+    def turn(self, role: str, text: str) -> Json:
+        kind = "user_input" if role == "user" else "model_output"
+        return {"type": kind, "content": [{"type": "text", "text": text}]}
+
+    def resumed(self, reader: Reader) -> Self | None:
+        if reader.first.reason != "requires_continuation" or not reader.resume_token:
+            return None
+        request = self.with_value(("continuation_token",), reader.resume_token)
+        if self.get("store") is False:
+            return request
+        return request.with_value(("previous_interaction_id",), reader.id).with_value(
+            ("input",), None
+        )

@@ -1,0 +1,47 @@
+"""Reads and edits Ollama's requests."""
+
+from typing import Self
+
+from lastword.dialects.reader import Reader
+from lastword.dialects.request import Request
+from lastword.ending import Ending, Finish
+
+
+class OllamaRequest(Request):
+    CAP = (("options", "num_predict"),)
+    STOPS = (("options", "stop"),)
+    TEMPERATURE = (("options", "temperature"),)
+    JSON_FORMAT = (("format",),)
+    PER_TOKEN_DATA = (("logprobs",),)
+    # Other options would make the server load the model again.
+    KEPT_IN_PROBE = ("model", "stream", "options", "keep_alive", "think")
+
+    @property
+    def is_generation(self) -> bool:
+        return "model" in self.fields and super().is_generation
+
+    @property
+    def stream(self) -> bool:
+        return self.get("stream") is not False
+
+
+class GenerateRequest(OllamaRequest):
+    TURNS = "prompt"
+
+    @property
+    def can_instruct(self) -> bool:
+        return not self.get("raw")
+
+    def honours_prefill(self) -> bool:
+        return bool(self.get("raw"))
+
+    def asked_for(self, ending: Ending, reader: Reader) -> bool:
+        fills_in = bool(self.get("suffix")) and ending.finish is Finish.LENGTH
+        return fills_in or super().asked_for(ending, reader)
+
+    def prefilled(self, text: str) -> Self:
+        return self.with_value(("prompt",), f"{self.get('prompt')}{text}")
+
+    def instructed(self, answer: str | None, instruction: str) -> Self:
+        so_far = "" if answer is None else f"\n\nYour answer so far:\n\n{answer}"
+        return self.prefilled(f"{so_far}\n\n{instruction}")

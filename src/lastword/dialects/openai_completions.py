@@ -1,0 +1,115 @@
+"""The legacy OpenAI Completions API: chat's envelope around bare text."""
+
+import re
+from typing import Literal, Self
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from lastword.dialects.base import Dialect
+from lastword.dialects.body import Editor
+from lastword.dialects.openai_chat.read import ChatReader
+from lastword.dialects.openai_chat.write import KEEP_ALIVE, ChatWriter, error_body
+from lastword.dialects.reader import FLOW, WAIT, Choice, Reader
+from lastword.dialects.request import Request
+from lastword.ending import Ending, Finish
+from lastword.jsontext import Json, dig
+
+
+class _Choice(Struct, gc=False):
+    text: str
+    index: Literal[0] = 0
+    finish_reason: Literal[""] | None = None
+    error: None = None
+
+
+class _Chunk(Struct, gc=False):
+    choices: tuple[_Choice]
+    usage: None = None
+    error: None = None
+
+
+_plain_chunk = Decoder(_Chunk).decode
+
+
+class CompletionsReader(ChatReader):
+    dialect = "openai-completions"
+    may_be_empty = True
+    default_cap = 16
+
+    @staticmethod
+    def recognizes(event: Json) -> bool:
+        first = dig(event, "choices", 0)
+        has_text = isinstance(first, dict) and "text" in first and "finish_reason" in first
+        return has_text or event.get("object") == "text_completion"
+
+    def read(self, payload: bytes) -> int:
+        try:
+            text = _plain_chunk(payload).choices[0].text
+        except (ValueError, RecursionError):
+            text = ""
+        if text and self.id:
+            self.text.append(text)
+            return FLOW
+        return self.read_any(payload)
+
+    def _take_content(self, choice: Choice, entry: Json) -> int:
+        return FLOW if choice.say(entry.get("text")) else WAIT
+
+
+class CompletionsRequest(Request):
+    CAP = (("max_tokens",),)
+    STOPS = (("stop",),)
+    COUNT = (("n",),)
+    JSON_FORMAT = (("response_format",), ("guided_json",), ("json_schema",))
+    PER_TOKEN_DATA = (("logprobs",), ("echo",))
+    TURNS = "prompt"
+
+    @property
+    def can_continue(self) -> bool:
+        return super().can_continue and isinstance(self.get("prompt"), str)
+
+    @property
+    def can_instruct(self) -> bool:
+        return False
+
+    def honours_prefill(self) -> bool:
+        return True
+
+    def asked_for(self, ending: Ending, reader: Reader) -> bool:
+        fills_in = self.get("suffix") is not None
+        return super().asked_for(ending, reader) or (fills_in and ending.finish is Finish.LENGTH)
+
+    def prefilled(self, text: str) -> Self:
+        return self.with_value(("prompt",), self.get("prompt") + text)
+
+
+class CompletionsWriter(ChatWriter):
+    OBJECT = "text_completion"
+
+    def drop_text(self, choice: Json) -> None:
+        choice["text"] = ""
+
+    def choice(self, text: str | None, reason: str | None = None) -> Json:
+        return {"text": text or "", "index": 0, "logprobs": None, "finish_reason": reason}
+
+    def start(self) -> None:
+        """The first chunk already has text."""
+
+
+class CompletionsEditor(Editor):
+    TEXT = ("choices", 0, "text")
+    REASON = ("choices", 0, "finish_reason")
+    CHOICES = "choices"
+
+
+DIALECT = Dialect(
+    paths=re.compile(r"/completions$"),
+    marks=re.compile(rb'"cmpl-|"text_completion"'),
+    request=CompletionsRequest,
+    reader=CompletionsReader,
+    writer=CompletionsWriter,
+    editor=CompletionsEditor(),
+    error_body=error_body,
+    keep_alive=KEEP_ALIVE,
+)

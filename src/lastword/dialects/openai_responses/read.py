@@ -1,0 +1,166 @@
+"""Reads responses and their events."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from lastword.dialects.problems import filtered_categories, problem_in
+from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.jsontext import Json, dig, objects
+
+TEXT_DELTA = "response.output_text.delta"
+ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
+
+_FUNCTIONS = ("function_call", "custom_tool_call")
+_ARGUMENT_DELTAS = (
+    "response.function_call_arguments.delta",
+    "response.custom_tool_call_input.delta",
+)
+_REASONING_DELTAS = (
+    "response.reasoning_summary_text.delta",
+    "response.reasoning_text.delta",
+    "response.reasoning.delta",
+)
+_BUILTIN_CALLS = ("computer_call", "local_shell_call", "apply_patch_call", "mcp_approval_request")
+
+
+def is_for_caller(item: Json) -> bool:
+    """Whether the caller, not the server, has to act on this item."""
+    kind = item.get("type")
+    if kind == "shell_call":
+        return dig(item, "environment", "type") in (None, "local")
+    return kind in _FUNCTIONS or kind in _BUILTIN_CALLS or item.get("execution") == "client"
+
+
+def key_of(event: Json) -> Any:
+    """What tells an event's item from the others. llama.cpp gives no index."""
+    index = event.get("output_index")
+    return event.get("item_id") or dig(event, "item", "id") if index is None else index
+
+
+class _DeltaEvent(Struct, gc=False):
+    type: str
+    delta: str
+    output_index: int | None = None
+
+
+_delta_event = Decoder(_DeltaEvent).decode
+
+
+class ResponsesReader(Reader):
+    dialect = "openai-responses"
+    INPUT_TOKENS = ("input_tokens",)
+    OUTPUT_TOKENS = ("output_tokens",)
+    REASONING_TOKENS = ("output_tokens_details", "reasoning_tokens")
+
+    _text_before_item = 0
+    _builtin_key: Any = ()
+
+    @staticmethod
+    def recognizes(event: Json) -> bool:
+        if event.get("object") == "response" or str(event.get("type")).startswith("response."):
+            return True
+        return str(event.get("id")).startswith("resp_") and isinstance(event.get("output"), list)
+
+    def read(self, payload: bytes) -> int:
+        try:
+            event = _delta_event(payload)
+        except (ValueError, RecursionError):
+            return self.read_any(payload)
+        if event.type == TEXT_DELTA and event.delta:
+            self.text.append(event.delta)
+            return FLOW
+        if event.type in _REASONING_DELTAS and self.first.think(event.delta):
+            return FLOW
+        if event.type in _ARGUMENT_DELTAS and (call := self.first.calls.get(event.output_index)):
+            call.pieces.append(event.delta)
+            return CALL
+        return self.read_any(payload)
+
+    def _take(self, event: Json) -> int:
+        kind, choice = event.get("type"), self.first
+        if kind is None or "response" in event:
+            self._take_response(event.get("response", event), ends=kind in (None, *ENDINGS))
+            return WAIT
+        if not kind.startswith("response."):
+            return IDLE
+        key, delta = key_of(event), event.get("delta")
+        if kind in ("response.output_item.added", "response.output_item.done"):
+            return self._take_item(key, event["item"], done=kind.endswith("done"))
+        if kind in _ARGUMENT_DELTAS:
+            call = choice.calls.get(key) or next(reversed(choice.calls.values()), None)
+            (call or choice.calls.setdefault(key, Call())).add(delta)
+            return CALL
+        if key in choice.calls or key == self._builtin_key:
+            return CALL
+        if kind == TEXT_DELTA:
+            return FLOW if choice.say(delta) else WAIT
+        if kind in _REASONING_DELTAS:
+            choice.think(delta)
+        elif kind == "response.refusal.delta":
+            choice.refuse(delta)
+        elif kind.startswith(("response.content_part.", "response.output_text.", "response.refu")):
+            return WAIT
+        return FLOW
+
+    def _take_response(self, response: Json, *, ends: bool) -> None:
+        choice = self.first
+        self.id, self.model = response.get("id"), response.get("model")
+        self.echoed_cap = response.get("max_output_tokens")
+        if not ends:
+            return
+        self.closed = True
+        self.labels_cuts = "incomplete_details" in response or "tools" in response
+        self.note_usage(response.get("usage"))
+        # In a stream the items have come already, and this list may be empty.
+        has_text, has_calls = bool(choice.text or choice.refusal), bool(choice.calls)
+        for position, item in enumerate(objects(response.get("output"))):
+            if not (has_text if item.get("type") == "message" else has_calls):
+                self._text_before_item = len(choice.text)
+                self._take_item(position, item, done=True)
+        status, reason = response.get("status"), dig(response, "incomplete_details", "reason")
+        choice.end(reason or status)
+        for result in objects(response.get("content_filters")):
+            choice.categorize(*filtered_categories(result.get("content_filter_results")))
+        if response.get("error"):
+            self.fail(problem_in(response))
+
+    def _take_item(self, key: Any, item: Json, *, done: bool) -> int:
+        choice, kind = self.first, item.get("type")
+        if kind == "message":
+            if not done:
+                self._text_before_item = len(choice.text)
+            elif len(choice.text) == self._text_before_item and not choice.refusal:
+                for part in objects(item.get("content")):
+                    _ = choice.say(part.get("text")) or choice.refuse(part.get("refusal"))
+            if done and item.get("status") == "incomplete":
+                choice.hint("incomplete")
+            return WAIT
+        if kind in _FUNCTIONS:
+            self._take_call(key, item, done=done)
+            return CALL
+        if is_for_caller(item):
+            choice.has_builtin_call = True
+            self._builtin_key = key
+            return CALL
+        if kind == "reasoning":
+            choice.has_reasoning = True
+            if done and not choice.reasoning:
+                for part in objects(item.get("content")) or objects(item.get("summary")):
+                    choice.think(part.get("text"))
+        else:
+            choice.has_server_tools = True
+        return FLOW if done else WAIT
+
+    def _take_call(self, key: Any, item: Json, *, done: bool) -> None:
+        calls, id = self.first.calls, item.get("call_id")
+        if key is None:
+            key = id
+        call = calls.get(key) or calls.setdefault(key, Call())
+        call.id, call.name = id or call.id, item.get("name") or call.name
+        call.free_text = item["type"] == "custom_tool_call"
+        call.unfinished = item.get("status") == "incomplete"
+        if done and (arguments := item.get("input" if call.free_text else "arguments")):
+            call.pieces.clear()
+            call.add(arguments)

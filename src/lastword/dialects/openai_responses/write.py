@@ -1,0 +1,208 @@
+"""Writes response events, and edits buffered responses.
+
+This API repeats each part, each item and at last the whole output in its closing events, so the
+writer keeps the items as the caller has them.
+"""
+
+from lastword.dialects.body import PartsEditor
+from lastword.dialects.openai_responses.read import ENDINGS, TEXT_DELTA, is_for_caller, key_of
+from lastword.dialects.writer import BlockType, BlockWriter, Place
+from lastword.framing import Event
+from lastword.jsontext import Json, dig, objects
+
+ADDED, DONE = "response.output_item.added", "response.output_item.done"
+_PART_ADDED, _PART_DONE = "response.content_part.added", "response.content_part.done"
+
+
+def output_text(text: str) -> Json:
+    return {"type": "output_text", "annotations": [], "logprobs": [], "text": text}
+
+
+def message(id: str, content: list[Json], status: str = "completed") -> Json:
+    return {"id": id, "type": "message", "status": status, "content": content, "role": "assistant"}
+
+
+def set_reason(response: Json, reason: str) -> None:
+    is_status = reason in ("completed", "failed", "queued", "in_progress")
+    response["status"] = reason if is_status else "incomplete"
+    response["incomplete_details"] = None if is_status else {"reason": reason}
+
+
+class ResponsesWriter(BlockWriter):
+    CUT = "max_output_tokens"
+    FILTERED = "content_filter"
+
+    def __init__(self, id: str = "", model: str = "") -> None:
+        super().__init__(id, model)
+        self.sequence = 0
+        self.items: dict[int, Json] = {}
+        self.response: Json = {
+            "id": id,
+            "object": "response",
+            "created_at": 0,
+            "status": "in_progress",
+            "error": None,
+            "incomplete_details": None,
+            "model": model,
+            "output": [],
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": None,
+        }
+        self._part: Json | None = None
+        """The open part of the latest message, whose text so far is in `_said`."""
+        self._said: list[str] = []
+        self._closed_text = 0
+        self._skipped_reasoning: list[Json] = []
+        self._item_status = "completed"
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, dict):
+            event["sequence_number"] = self.sequence
+        super().emit(event)
+
+    def locate(self, event: Json) -> Place | None:
+        kind, key = event.get("type"), key_of(event)
+        if kind == ADDED:
+            block: BlockType = "text" if dig(event, "item", "type") == "message" else "other"
+            return Place(key, "start", block)
+        if kind == DONE:
+            return Place(key, "stop")
+        if kind == TEXT_DELTA:
+            return Place(key, "delta", "text", event.get("delta") or "")
+        return None if key is None else Place(key, "delta")
+
+    def renumber(self, event: Json, index: int) -> None:
+        event["output_index"] = index
+
+    def sent(self, event: Json) -> None:
+        kind, place = event.get("type"), self.locate(event)
+        index = self.index_of(place) if place else -1
+        super().sent(event)
+        if type(number := event.get("sequence_number")) is int:
+            self.sequence = number + 1
+        if isinstance(response := event.get("response"), dict):
+            self.response = response
+        elif kind in (ADDED, DONE) and isinstance(item := event.get("item"), dict):
+            self.items[index] = {**item, "content": []} if self.open.get(index) == "text" else item
+            self._part, self._said = None, []
+        elif kind == _PART_ADDED and dig(event, "part", "type") == "output_text":
+            self._part, self._said = {**event["part"], "annotations": []}, []
+        elif kind == TEXT_DELTA and place:
+            self._part = self._part or output_text("")
+            self._said.append(place.text)
+        elif kind == "response.output_text.annotation.added" and self._part:
+            self._part["annotations"].append(event.get("annotation"))
+        elif kind == _PART_DONE and self._part and self.open.get(index) == "text":
+            self.items.setdefault(index, message("", []))["content"].append(event.get("part"))
+            self._closed_text += len(dig(event, "part", "text") or "")
+            self._part, self._said = None, []
+
+    def resume(self, shown: str) -> None:
+        super().resume(shown)
+        self._said = [shown[self._closed_text :]]
+        self._skipped_reasoning = []
+
+    def skip(self, event: Json) -> None:
+        if event.get("type") == DONE and dig(event, "item", "type") == "reasoning":
+            self._skipped_reasoning.append(event["item"])
+
+    def carry(self, event: Json, *, with_text: bool = True) -> None:
+        if event.get("type") == ADDED and is_for_caller(event.get("item") or {}):
+            # A call cannot be sent back without the reasoning item that led to it.
+            while self._skipped_reasoning:
+                self.add_item(index := self.new_block(), self._skipped_reasoning.pop(0))
+                self.emit({"type": DONE, "output_index": index, "item": self.items[index]})
+        super().carry(event, with_text=with_text)
+
+    def carry_annotation(self, event: Json) -> None:
+        """Dropped: its offsets count from the start of the later attempt's text."""
+
+    def carry_outside(self, event: Json) -> None:
+        if event.get("type") in ENDINGS:
+            self.close_dangling()
+            response = event["response"]
+            response["usage"] = self.usage or response.get("usage")
+            if self.continuing:
+                # The id stays the last attempt's: only there does the server hold the whole answer.
+                response["output"] = self.output()
+        elif "response" in event and self.continuing:
+            return
+        self.emit(event)
+
+    def output(self) -> list[Json]:
+        return [item for _, item in sorted(self.items.items())]
+
+    def start(self) -> None:
+        for kind in ("response.created", "response.in_progress"):
+            self.emit({"type": kind, "response": self.response})
+
+    def add_item(self, index: int, item: Json) -> None:
+        self.emit({"type": ADDED, "output_index": index, "item": item})
+
+    def in_part(self, index: int) -> Json:
+        """The fields that place an event in the open part of a message."""
+        item = self.items.setdefault(index, message(f"msg_{index}", []))
+        position = len(item["content"])
+        return {"item_id": item.get("id"), "output_index": index, "content_index": position}
+
+    def start_text(self, index: int) -> None:
+        id = f"msg_{str(self.response.get('id')).removeprefix('resp_')}_{index}"
+        self.add_item(index, message(id, [], "in_progress"))
+
+    def text_delta(self, index: int, text: str) -> None:
+        if self._part is None:
+            self.emit({"type": _PART_ADDED, **self.in_part(index), "part": output_text("")})
+        self.emit({"type": TEXT_DELTA, **self.in_part(index), "delta": text, "logprobs": []})
+
+    def stop_block(self, index: int) -> None:
+        is_text = self.open[index] == "text"
+        if is_text and self._part is not None:
+            text, place = "".join(self._said), self.in_part(index)
+            self.emit({"type": "response.output_text.done", **place, "text": text, "logprobs": []})
+            self.emit({"type": _PART_DONE, **place, "part": {**self._part, "text": text}})
+        status = self._item_status if is_text else "incomplete"
+        item = {**self.items.get(index, {}), "status": status}
+        self.emit({"type": DONE, "output_index": index, "item": item})
+
+    def end(self, reason: str) -> None:
+        self._item_status = "completed" if reason == "completed" else "incomplete"
+        super().end(reason)
+
+    def _end(self, reason: str) -> None:
+        response = {**self.response, "output": self.output(), "usage": self.usage}
+        set_reason(response, reason)
+        self.emit({"type": f"response.{response['status']}", "response": response})
+
+    def error(self, body: Json) -> None:
+        # The documented event is flat, but the SDKs raise only on the nested object.
+        self.emit({**body["error"], **body, "type": "error"})
+
+
+class ResponsesEditor(PartsEditor):
+    PARTS = ("output",)
+
+    def is_call(self, part: Json) -> bool:
+        return is_for_caller(part)
+
+    def text_part(self, text: str) -> Json:
+        return message("msg_incomplete", [output_text(text)], "incomplete")
+
+    def text_holder(self, part: Json) -> Json | None:
+        last = dig(objects(part.get("content")), -1)
+        return super().text_holder(last) if last and part.get("type") == "message" else None
+
+    def after_seam(self, parts: list[Json]) -> list[Json]:
+        calls = super().after_seam(parts)
+        return calls and [part for part in parts if part.get("type") == "reasoning"] + calls
+
+    def set_reason(self, body: Json, reason: str) -> None:
+        set_reason(body, reason)
+
+    def merge(self, earlier: Json, later: Json, added: str | None) -> None:
+        for item in self.parts(earlier):
+            if item.get("type") == "message" and later.get("status") == "completed":
+                item["status"] = "completed"
+        super().merge(earlier, later, added)
+        later.pop("output_text", None)

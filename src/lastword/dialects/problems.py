@@ -1,0 +1,166 @@
+"""What a provider's error says: its class, how long to wait, and which limit was passed."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from lastword.dialects.reasons import Meaning
+from lastword.ending import Cause, Finish
+from lastword.jsontext import Json, dig, objects
+from lastword.limits import MAX_DETAIL_LENGTH
+
+_BUSY = Meaning(Finish.ERROR, Cause.OVERLOADED, transient=True)
+_THROTTLED = Meaning(Finish.ERROR, Cause.RATE_LIMIT, transient=True)
+_BROKEN = Meaning(Finish.ERROR, Cause.PROVIDER_ERROR, transient=True)
+_REJECTED = Meaning(Finish.ERROR, Cause.PROVIDER_ERROR)
+
+# Matched in order against the error's codes and message, in lower case.
+_CLASSES = (
+    (
+        r"output limit was reached|token limit reached|^max_(output_)?tokens( |$).*\|",
+        Meaning(Finish.LENGTH, Cause.OUTPUT_BUDGET),
+    ),
+    (r"insufficient_quota|spend_limit_reached|billing_", Meaning(Finish.ERROR, Cause.RATE_LIMIT)),
+    (r"rate.?limit|throttl|resource_exhausted|too many requests|^429 ", _THROTTLED),
+    (
+        r"context_length_exceeded|exceed_context_size|too_many_(prompt_)?tokens"
+        r"|exceeds? (the )?(available )?context|maximum context length|max context length"
+        r"|(prompt|input) (is )?too long|maximum number of tokens allowed|maximum prompt length"
+        r"|reduce the length of the messages|greater than the context length"
+        r"|context size has been exceeded|input tokens exceeded",
+        Meaning(Finish.ERROR, Cause.CONTEXT_WINDOW),
+    ),
+    (
+        r"output blocked by content filter|output data may contain inappropriate",
+        Meaning(Finish.CONTENT_FILTER, Cause.OUTPUT),
+    ),
+    (
+        r"content_filter|content_policy_violation|responsibleaipolicyviolation"
+        r"|data_?inspection_?failed|requires moderation|flagged as potentially violating",
+        Meaning(Finish.CONTENT_FILTER, Cause.PROMPT),
+    ),
+    (
+        r"tool_use_failed|invalid_tool_generation|error parsing tool call",
+        Meaning(Finish.ERROR, Cause.MALFORMED_TOOL_CALL),
+    ),
+    (r"overloaded|^[^|]*unavailable|^5(03|29) |at capacity|server is busy", _BUSY),
+    (
+        r"^4(?!08|09|99)\d\d |^[^|]*(invalid|validation|authentication|permission|not_found)",
+        _REJECTED,
+    ),
+)
+
+# Each pattern finds the largest output budget that a model takes.
+_MODEL_LIMITS = (
+    r"supports at most (\d+) (?:completion|output) tokens",
+    r"\d+ > (\d+), which is the maximum",
+    r"exceeds the model limit of (\d+)",
+    r"max_\w+ (?:is|should be) \[1, ?(\d+)\]",
+    r"(?:less than or equal to|expected a value <=) `?(\d+)",
+)
+_EXCLUSIVE_LIMIT = r"\(inclusive\) to (\d+) \(exclusive\)"
+_WINDOW = r"maximum context length is (\d+)|cannot be greater than [\w=]+=(\d+)|\+ \d+ > (\d+)"
+_PROMPT_SIZE = (
+    r"(\d+) (?:in the messages|in your prompt|input tokens|of text input)|limit: (\d+) \+"
+)
+_WAIT = r"(?:try again|retry) (?:in|after) (?:(\d+)m(?!s|i))?(\d+(?:\.\d+)?) ?(ms|mil|s|min)"
+_SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1.0, "min": 60.0}
+
+
+class Problem(Struct):
+    """An error, under any status or in a stream."""
+
+    status: int | None = None
+    codes: tuple[str, ...] = ()
+    message: str = ""
+    retry_after: float | None = None
+    categories: tuple[str, ...] = ()
+    fixed: Meaning | None = None
+    """Set where lastword found the fault itself, and the message is its own."""
+
+    @property
+    def meaning(self) -> Meaning:
+        if self.fixed:
+            return self.fixed
+        words = f"{self.status or ''} {' '.join(self.codes)} | {self.message}".lower().lstrip()
+        return next((found for pattern, found in _CLASSES if re.search(pattern, words)), _BROKEN)
+
+    @property
+    def rejects_prefill(self) -> bool:
+        pattern = r"prefill|ending with a model turn|last (message|role)|must end with a user"
+        return re.search(pattern, self.message.lower()) is not None
+
+    def model_limit(self) -> int | None:
+        """The model's own output limit, if the error names it."""
+        message = self.message.lower()
+        if (exclusive := _number(_EXCLUSIVE_LIMIT, message)) is not None:
+            return exclusive - 1
+        return next(filter(None, (_number(pattern, message) for pattern in _MODEL_LIMITS)), None)
+
+    def room_in_window(self, known_prompt_size: int | None) -> int | None:
+        """The output that fits beside this prompt, if the error names the window."""
+        message = self.message.lower()
+        window = _number(_WINDOW, message)
+        prompt = _number(_PROMPT_SIZE, message) or known_prompt_size
+        return None if window is None or prompt is None else window - prompt
+
+
+def own_problem(message: str, *, transient: bool) -> Problem:
+    return Problem(message=message, fixed=_BROKEN if transient else _REJECTED)
+
+
+def problem_in(error: Any, status: int | None = None) -> Problem:
+    """Reads an error object or string, in any provider's envelope."""
+    if not isinstance(error, dict):
+        error = {"message": error}
+    inner = error.get("error")
+    if isinstance(inner, dict):
+        error = inner
+    message = error.get("message") or error.get("Message") or inner or error.get("detail") or ""
+    message = message[:MAX_DETAIL_LENGTH] if isinstance(message, str) else ""
+    labels = [error.get(key) for key in ("code", "type", "status", "status_code", "error_type")]
+    labels += [dig(error, "details", "error_code"), dig(error, "innererror", "code")]
+    numbers = [str(label) for label in labels if re.fullmatch(r"[45]\d\d", str(label))]
+    return Problem(
+        status=status or (int(numbers[0]) if numbers else None),
+        codes=tuple(label[:64] for label in labels if isinstance(label, str) and label != "error"),
+        message=message,
+        retry_after=_wait_in(error, message),
+        categories=filtered_categories(dig(error, "innererror", "content_filter_result")),
+    )
+
+
+def filtered_categories(results: Any) -> tuple[str, ...]:
+    """The categories that an Azure filter blocked."""
+    if not isinstance(results, dict):
+        return ()
+    return tuple(name for name, result in results.items() if dig(result, "filtered") is True)
+
+
+def wait_in_headers(headers: Mapping[str, str], clock_time: float) -> float | None:
+    """Seconds from `clock_time`, the time of day, until the provider wants the next request."""
+    for name, unit in (("retry-after-ms", 0.001), ("x-amz-retry-after", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d{1,12}(\.\d+)?", value := headers.get(name, "").strip()):
+            return float(value) * unit
+    if date := headers.get("retry-after"):
+        from email.utils import mktime_tz, parsedate_tz  # Slow to import, and seldom needed.
+
+        if (parsed := parsedate_tz(date)) and 1970 <= parsed[0] <= 9999:
+            return max(0.0, mktime_tz(parsed) - clock_time)
+    return None
+
+
+def _wait_in(error: Json, message: str) -> float | None:
+    for detail in objects(error.get("details")):
+        if delay := re.fullmatch(r"(\d+(?:\.\d+)?)s", str(detail.get("retryDelay"))):
+            return float(delay[1])
+    if wait := re.search(_WAIT, message.lower()):
+        return 60 * float(wait[1] or 0) + float(wait[2]) * _SECONDS[wait[3]]
+    return None
+
+
+def _number(pattern: str, message: str) -> int | None:
+    found = re.search(pattern, message)
+    return int(found[found.lastindex or 0]) if found else None

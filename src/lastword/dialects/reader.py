@@ -1,0 +1,228 @@
+"""The base of every dialect's reader: events or a body in, one answer out."""
+
+from typing import Any, ClassVar, Final
+
+from msgspec import Struct
+
+from lastword.dialects.problems import Problem, own_problem, problem_in
+from lastword.ending import Usage
+from lastword.errors import LimitExceeded
+from lastword.framing import DONE
+from lastword.jsontext import Json, dig, dumps, loads
+from lastword.limits import MAX_CHOICES, MAX_REASON_LENGTH
+
+# What an event is to a guard, which decides when the caller gets it. Plain numbers, in order of
+# precedence: an enum lookup would be a twentieth of the cost of a chunk.
+FLOW: Final = 0  # Text or reasoning. It goes at once, with whatever was waiting before it.
+IDLE: Final = 1  # A keep-alive.
+WAIT: Final = 2  # Structure, a reason or usage. It waits for more content, or for the verdict.
+CALL: Final = 3  # Part of a tool call. It and all that follows wait for the verdict.
+LAST: Final = 4  # An error or the sentinel. Clients read no further.
+
+
+class Call(Struct):
+    id: Any = None
+    name: Any = None
+    pieces: list[str] = []
+    """The arguments as text."""
+    parsed: Any = None
+    """The arguments, where the provider sends them as a value."""
+    free_text: bool = False
+    unfinished: bool = False
+
+    def add(self, arguments: Any) -> None:
+        if isinstance(arguments, str):
+            self.pieces.append(arguments)
+        elif arguments is not None:
+            self.parsed = arguments
+
+
+class Choice(Struct):
+    text: list[str] = []
+    reasoning: list[str] = []
+    refusal: list[str] = []
+    calls: dict[Any, Call] = {}
+    reason: str | int | None = None
+    other_reasons: tuple[str | int, ...] = ()
+    """Native reasons, and those that a later one replaced."""
+    content_at_reason: int = 0
+    stop_sequence: str | None = None
+    ended_turn: bool = False
+    """The server says that no stop string fired."""
+    categories: tuple[str, ...] = ()
+    has_reasoning: bool = False
+    """Also true of reasoning whose text is hidden."""
+    has_media: bool = False
+    has_server_tools: bool = False
+    has_builtin_call: bool = False
+    """The caller has something to run or approve that is no function call."""
+
+    def say(self, text: Any) -> bool:
+        return _append(self.text, text)
+
+    def think(self, text: Any) -> bool:
+        return _append(self.reasoning, text)
+
+    def refuse(self, text: Any) -> bool:
+        return _append(self.refusal, text)
+
+    def end(self, reason: Any) -> bool:
+        """Notes a reason, if this is one."""
+        if (reason := _as_reason(reason)) is None:
+            return False
+        if self.reason != reason:
+            self.hint(self.reason)
+        self.reason = reason
+        self.content_at_reason = self.content
+        return True
+
+    def hint(self, reason: Any) -> None:
+        if (reason := _as_reason(reason)) is not None and reason not in self.other_reasons:
+            self.other_reasons = (*self.other_reasons[:7], reason)
+
+    def categorize(self, *categories: Any) -> None:
+        names = (name[:MAX_REASON_LENGTH] for name in categories if isinstance(name, str))
+        self.categories = tuple(dict.fromkeys((*self.categories, *names)))[:32]
+
+    @property
+    def content(self) -> int:
+        """A count that grows with every piece of text and every call."""
+        return len(self.text) + len(self.calls)
+
+
+def _append(pieces: list[str], text: Any) -> bool:
+    if text and isinstance(text, str):
+        pieces.append(text)
+        return True
+    return False
+
+
+def _as_reason(value: Any) -> str | int | None:
+    if value is None or value in ("", "null"):
+        return None
+    if type(value) is int and abs(value) < 10**9:
+        return value
+    text = value if isinstance(value, str) else dumps(value).decode()
+    return text[:MAX_REASON_LENGTH].encode(errors="replace").decode()
+
+
+class Reader:
+    """Subclasses define `recognizes` and `_take`, and may give `read` a fast path for deltas."""
+
+    dialect: ClassVar[str]
+    INPUT_TOKENS: ClassVar[tuple[str, ...]]
+    OUTPUT_TOKENS: ClassVar[tuple[str, ...]]
+    REASONING_TOKENS: ClassVar[tuple[str, ...]] = ("",)
+    reasoning_is_extra: ClassVar[bool] = False
+    """The output count leaves reasoning out, although both spend the budget."""
+    default_cap: ClassVar[int | None] = None
+    """What the API's makers apply to a request without a cap."""
+
+    may_be_empty = False
+    """No output at all is a proper answer on this route."""
+    labels_cuts = True
+    """False if the server leaves out the field in which it would report a cut."""
+    id: Any = None
+    model: Any = None
+    echoed_cap: Any = None
+    """The request's cap, where the response repeats it."""
+    usage: Json | None = None
+    problem: Problem | None = None
+    recognized = False
+    closed = False
+    """The body is complete, or the stream's last event has come."""
+    prompt_blocked = False
+    only_masked = False
+    """A guardrail changed some words and blocked nothing."""
+    resume_token: Any = None
+
+    def __init__(self) -> None:
+        self.first = first = Choice()
+        self.choices = {0: first}
+        self.text = first.text
+
+    @staticmethod
+    def recognizes(event: Json) -> bool:
+        """Whether this body or event can only be of this dialect."""
+        raise NotImplementedError
+
+    def _take(self, event: Json) -> int:
+        raise NotImplementedError
+
+    def read(self, payload: bytes) -> int:
+        """Reads a frame's payload, and says what kind of event it is."""
+        return self.read_any(payload)
+
+    def read_any(self, payload: bytes) -> int:
+        if payload[:1] != b"{":
+            if not payload.startswith(DONE):
+                return IDLE
+            self.closed = True
+            return LAST
+        try:
+            return self.take(loads(payload))
+        except LimitExceeded:
+            raise
+        except ValueError:
+            return self.fail(own_problem("An event is not valid JSON.", transient=True))
+
+    def read_last(self, payload: bytes) -> int | None:
+        """Reads the payload that the body ended in; None if it is torn."""
+        if payload[:1] == b"{":
+            try:
+                loads(payload)
+            except ValueError:
+                return None
+        return self.read(payload) if payload[:1] == b"{" or payload == DONE else None
+
+    def take(self, event: Json) -> int:
+        """Reads a decoded event or body."""
+        if not self.recognized:
+            self.recognized = self.recognizes(event)
+        try:
+            kind = self._take(event)
+        except (TypeError, AttributeError, KeyError, IndexError):
+            kind = IDLE  # Some other program's event.
+        if event.get("error") or event.get("type") == "error" or event.get("object") == "error":
+            return self.fail(problem_in(event))
+        return kind
+
+    def fail(self, problem: Problem) -> int:
+        self.problem = self.problem or problem
+        return LAST
+
+    def choice(self, index: Any) -> Choice:
+        choice = self.choices.get(index := int(index) if str(index).isdecimal() else 0)
+        if choice is None:
+            if len(self.choices) >= MAX_CHOICES:
+                raise LimitExceeded(f"The response has more than {MAX_CHOICES:,} choices.")
+            choice = self.choices[index] = Choice()
+        return choice
+
+    def note_usage(self, usage: Any) -> bool:
+        if usage and isinstance(usage, dict):
+            self.usage = usage
+            return True
+        return False
+
+    def count(self, *path: str) -> int | None:
+        value = dig(self.usage, *path)
+        if type(value) is int or (type(value) is float and value.is_integer()):
+            return int(value) if 0 <= value < 10**15 else None
+        return None
+
+    def tokens(self) -> Usage:
+        if self.usage is None:
+            return Usage()
+        output, reasoning = self.count(*self.OUTPUT_TOKENS), self.count(*self.REASONING_TOKENS)
+        if reasoning and self.reasoning_is_extra:
+            output = (output or 0) + reasoning
+        return Usage(self.count(*self.INPUT_TOKENS), output, reasoning)
+
+    def cached_tokens(self) -> int:
+        """Prompt tokens that the input count leaves out."""
+        return 0
+
+    def visible_tokens(self, usage: Usage) -> int | None:
+        output, reasoning = usage.output_tokens, usage.reasoning_tokens or 0
+        return output if output is None or reasoning > output else output - reasoning

@@ -1,0 +1,215 @@
+"""The bases of every dialect's stream writer.
+
+A writer knows what the caller's stream holds so far. It can add text or an ending to it, and can
+rewrite the events of a later attempt so that they read as more of the same stream.
+"""
+
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from lastword.framing import Event
+from lastword.jsontext import Json
+
+
+class Writer:
+    CUT: ClassVar[str]
+    """The dialect's word for an answer that is not whole."""
+    FILTERED: ClassVar[str]
+
+    def __init__(self, id: str = "", model: str = "") -> None:
+        self.id = id
+        self.model = model
+        self.usage: Json | None = None
+        """All attempts' usage, in the provider's shape, for the events that end the stream."""
+        self.started = False
+        self.continuing = False
+        """The caller had part of the stream before the current attempt."""
+        self._events: list[Event] = []
+
+    def take(self) -> list[Event]:
+        """The events written since the last call."""
+        events, self._events = self._events, []
+        return events
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, dict):
+            self.sent(event)
+        self._events.append(event)
+
+    def sent(self, event: Json) -> None:
+        """Learns from an event that the caller has. Deltas before the latest may be left out."""
+        self.started = True
+
+    def resume(self, shown: str) -> None:
+        """An attempt is over, and the caller has `shown` of the text."""
+        self.continuing = self.started
+
+    @property
+    def unsigned(self) -> bool:
+        """The stream stops inside thinking that cannot be sent back without its signature."""
+        return False
+
+    def skip(self, event: Json) -> None:
+        """Notes an event from before the seam, which the caller does not get."""
+
+    def join(self, event: Json) -> None:
+        """The text of this event's block carries on the caller's text."""
+
+    def carry(self, event: Json, *, with_text: bool = True) -> None:
+        """Writes an event of a later attempt."""
+        raise NotImplementedError
+
+    def start(self) -> None:
+        """Writes what opens a stream."""
+
+    def text(self, text: str) -> None:
+        if not self.started:
+            self.start()
+        self._text(text)
+
+    def end(self, reason: str) -> None:
+        if not self.started:
+            self.start()
+        self._end(reason)
+
+    def error(self, body: Json) -> None:
+        """Writes the event for an error, given its body as `Dialect.error_body` makes it."""
+        self.emit(body)
+
+    def _text(self, text: str) -> None:
+        raise NotImplementedError
+
+    def _end(self, reason: str) -> None:
+        raise NotImplementedError
+
+
+BlockType = Literal["text", "thinking", "other"]
+
+
+class Place(NamedTuple):
+    """Where an event stands in a stream of numbered blocks."""
+
+    key: Any
+    phase: Literal["start", "delta", "stop"]
+    type: BlockType = "other"
+    text: str = ""
+    signs: bool = False
+
+
+class BlockWriter(Writer):
+    """For dialects that number their blocks of text, thinking and tool calls."""
+
+    implicit_starts: ClassVar[bool] = False
+
+    def __init__(self, id: str = "", model: str = "") -> None:
+        super().__init__(id, model)
+        self.next_index = 0
+        self.open: dict[int, BlockType] = {}
+        self.dangling: set[int] = set()
+        """Open blocks that no upstream event will close."""
+        self._awaits_signature = False
+        self._named: dict[Any, int] = {}
+        self._moved: dict[Any, int] = {}
+        self._joined: Place | None = None
+
+    def locate(self, event: Json) -> Place | None:
+        raise NotImplementedError
+
+    def renumber(self, event: Json, index: int) -> None:
+        event["index"] = index
+
+    def carry_outside(self, event: Json) -> None:
+        """Writes an event that belongs to no block."""
+        raise NotImplementedError
+
+    def start_text(self, index: int) -> None:
+        """Writes what opens a text block."""
+
+    def text_delta(self, index: int, text: str) -> None:
+        raise NotImplementedError
+
+    def stop_block(self, index: int) -> None:
+        raise NotImplementedError
+
+    def index_of(self, place: Place) -> int:
+        if type(place.key) is int:
+            return place.key
+        return self._named.setdefault(str(place.key), self.next_index)
+
+    def sent(self, event: Json) -> None:
+        super().sent(event)
+        if (place := self.locate(event)) is None:
+            return
+        index = self.index_of(place)
+        if place.phase == "stop":
+            self.open.pop(index, None)
+        elif index >= self.next_index:
+            self.open[index] = place.type
+            self.next_index = index + 1
+            self._awaits_signature = place.type == "thinking"
+        if place.signs:
+            self._awaits_signature = False
+
+    @property
+    def unsigned(self) -> bool:
+        return self._awaits_signature
+
+    def resume(self, shown: str) -> None:
+        super().resume(shown)
+        self.dangling = set(self.open)
+        self._moved = {}
+        self._joined = None
+
+    def join(self, event: Json) -> None:
+        self._joined = self.locate(event)
+
+    def carry(self, event: Json, *, with_text: bool = True) -> None:
+        place = self.locate(event)
+        if place is None:
+            self.carry_outside(event)
+        elif self._joined and place.key == self._joined.key:
+            if place.text and with_text:
+                self.text(place.text)
+            elif place.phase == "delta" and not place.text:
+                self.carry_annotation(event)
+        elif (index := self._index_for(place)) is not None:
+            self.renumber(event, index)
+            self.emit(event)
+
+    def carry_annotation(self, event: Json) -> None:
+        """Writes what a later attempt adds to the joined block, other than text."""
+        if (index := self._open_text()) is not None:
+            self.renumber(event, index)
+            self.emit(event)
+
+    def close_dangling(self) -> None:
+        for index in sorted(self.dangling & self.open.keys()):
+            self.stop_block(index)
+        self.dangling.clear()
+
+    def new_block(self) -> int:
+        """The index for a block that the writer itself will close."""
+        self.close_dangling()
+        self.dangling.add(self.next_index)
+        return self.next_index
+
+    def end(self, reason: str) -> None:
+        self.dangling = set(self.open)
+        self.close_dangling()
+        super().end(reason)
+
+    def _text(self, text: str) -> None:
+        if (index := self._open_text()) is None:
+            self.start_text(index := self.new_block())
+        self.text_delta(index, text)
+
+    def _open_text(self) -> int | None:
+        last = self.next_index - 1
+        return last if self.open.get(last) == "text" else None
+
+    def _index_for(self, place: Place) -> int | None:
+        key = str(place.key)
+        starts = place.phase == "start" or (place.phase == "delta" and self.implicit_starts)
+        if starts and key not in self._moved:
+            self.close_dangling()
+            self._moved[key] = self.next_index
+        return self._moved.get(key)

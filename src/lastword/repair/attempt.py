@@ -1,0 +1,101 @@
+"""One request of a call, and what has come back for it."""
+
+from lastword.dialects.reader import Reader
+from lastword.dialects.request import Request
+from lastword.ending import Cause, Ending, Finish
+from lastword.record import Action, AttemptRecord
+from lastword.repair.seam import Seam
+
+_BYTES_PER_TOKEN = 4
+_BROKE_OFF = (
+    Cause.CONNECTION_LOST,
+    Cause.STALLED,
+    Cause.OVERLOADED,
+    Cause.RATE_LIMIT,
+    Cause.PROVIDER_ERROR,
+)
+
+
+class Attempt:
+    status: int | None = None
+    retry_after: float | None = None
+    """From the response's headers."""
+    ending = Ending(Finish.INTERRUPTED)
+    over = False
+    """Nothing that follows in this response matters."""
+    first_token: float | None = None
+    longest_gap = 0.0
+    streamed = False
+    seam: Seam | None = None
+    """Joins this attempt's text to the text that is kept."""
+    only_calls_matter = False
+    """The caller has the text that led to a cut call, so other text need not match it."""
+    joined = True
+    """Its content belongs to the answer: there is no seam, or the seam holds."""
+    mismatched = False
+    """The reply failed its seam while it was still coming."""
+    looped: int | None = None
+    """The period of the loop for which it was ended."""
+    merged: Ending | None = None
+    """Its choices together with the whole ones of earlier attempts."""
+
+    def __init__(self, action: Action, request: Request, reader: Reader) -> None:
+        self.action = action
+        self.request = request
+        self.reader = reader
+        self.sent_at = self.heard_at = self.ended_at = 0.0
+
+    def await_seam(self, seam: Seam, *, only_calls_matter: bool = False) -> None:
+        self.seam, self.joined, self.only_calls_matter = seam, False, only_calls_matter
+
+    @property
+    def seam_refused(self) -> bool:
+        """The reply did not join through its own fault, and not because it broke off."""
+        return not self.joined and (self.mismatched or self.ending.cause not in _BROKE_OFF)
+
+    @property
+    def verdict(self) -> Ending:
+        return self.merged or self.ending
+
+    @property
+    def answered(self) -> bool:
+        return self.status is not None and 200 <= self.status < 300
+
+    @property
+    def has_calls(self) -> bool:
+        return any(c.calls or c.has_builtin_call for c in self.reader.choices.values())
+
+    @property
+    def output_tokens(self) -> int:
+        """What the attempt spent; estimated where the provider does not say."""
+        if self.ending.usage.output_tokens:
+            return self.ending.usage.output_tokens
+        size = sum(
+            len("".join(pieces).encode(errors="replace"))
+            for choice in self.reader.choices.values()
+            for pieces in (
+                choice.text,
+                choice.reasoning,
+                *(c.pieces for c in choice.calls.values()),
+            )
+        )
+        return -(-size // _BYTES_PER_TOKEN)
+
+    def record(self) -> AttemptRecord:
+        ending, usage = self.ending, self.ending.usage
+        return AttemptRecord(
+            action=self.action,
+            finish=ending.finish,
+            cause=ending.cause,
+            raw=ending.raw,
+            status=self.status,
+            cap=self.request.cap,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            reasoning_tokens=usage.reasoning_tokens,
+            characters=len(ending.text),
+            duration=self.ended_at - self.sent_at,
+            first_token=None if self.first_token is None else self.first_token - self.sent_at,
+            longest_gap=self.longest_gap if self.streamed else None,
+            last_gap=self.ended_at - self.heard_at if self.streamed else None,
+        )

@@ -1,0 +1,300 @@
+"""One guarded call, from its first response to its ending.
+
+A driver owns the sockets and the clock. For each response it calls `begin`, then `feed` until the
+body ends or `over` is set, then `end`, which says what to do next.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import NamedTuple, cast
+
+from msgspec import structs
+
+from lastword.diagnosis import judge
+from lastword.dialects import Dialect
+from lastword.dialects.body import add_usage
+from lastword.dialects.problems import Problem, own_problem, problem_in, wait_in_headers
+from lastword.dialects.request import Request
+from lastword.ending import Cause, Ending, Finish
+from lastword.framing.base import BLANK
+from lastword.jsontext import Json, loads
+from lastword.limits import LIMITS, Limits
+from lastword.policy import Policy
+from lastword.record import Outcome
+from lastword.repair.attempt import Attempt
+from lastword.repair.budget import NoRepair
+from lastword.repair.buffered import BufferedDraft
+from lastword.repair.draft import Draft
+from lastword.repair.planner import Planner
+from lastword.repair.stream import StreamDraft
+from lastword.repair.summary import failure, with_totals
+
+# An error under these statuses may be a cut. Any other goes to the SDK unread.
+_TELLING_STATUSES = (400, 413, 422)
+_CLOCK_SLACK = 0.05
+
+
+class Send(NamedTuple):
+    """Close the response, pass on `out`, wait, and send `body` in place of the request's own."""
+
+    out: bytes
+    wait: float
+    body: bytes
+
+
+class Done(NamedTuple):
+    """Pass on `out`. For a call that is not streamed, it is the whole body."""
+
+    out: bytes
+    ending: Ending
+    outcome: Outcome
+    untouched: bool = False
+    """The first response goes to the caller as it is: whatever of it is unread follows `out`, and
+    if the connection broke before the answer was whole, so does that error."""
+    unread: bool = False
+    """It is an HTTP error whose body was not asked for."""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome == "raised"
+
+
+class Call:
+    streaming = False
+    """The caller's response is a stream, whose head can be passed on."""
+    left = False
+    feed: Callable[[bytes, float], bytes]
+    """Takes bytes of the body and the time, and returns the bytes that the caller may have."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        request: Request,
+        policy: Policy,
+        *,
+        now: float,
+        clock_time: float,
+        limits: Limits = LIMITS,
+    ) -> None:
+        """`now`, here and below, is monotonic seconds; `clock_time` is the time of day."""
+        self.dialect = dialect
+        self.request = request
+        self.policy = policy
+        self.limits = limits
+        self._reasons = cast("Mapping[str, Finish]", policy.reasons)
+        self.clock_time = clock_time
+        self.attempt = Attempt("first", request, dialect.reader())
+        self.attempt.sent_at = self.attempt.heard_at = now
+        self.attempts = [self.attempt]
+        self._draft: Draft | None = None
+        self._best: Draft | None = None
+        self._reading: Draft | None = None
+        """What takes the current response: the draft, or a scratch one for an error or a probe."""
+        self._planner: Planner | None = None
+        self._unsent = b""
+
+    @property
+    def over(self) -> bool:
+        """The driver should stop reading this response."""
+        return self.attempt.over
+
+    @property
+    def has_clocks(self) -> bool:
+        policy = self.policy
+        return bool(policy.first_token_timeout or policy.idle_timeout) and self.request.stream
+
+    def patience(self, now: float) -> float | None:
+        """How long the driver may wait for the response's head or its next bytes."""
+        attempt, policy = self.attempt, self.policy
+        if not self.has_clocks:
+            return None
+        if attempt.action == "probe" and attempt.status:
+            return policy.first_token_timeout or policy.idle_timeout
+        if attempt.first_token is not None:
+            return policy.idle_timeout
+        if policy.first_token_timeout is None:
+            return None
+        return max(0.0, attempt.sent_at + policy.first_token_timeout - now)
+
+    def begin(self, status: int, headers: Mapping[str, str], now: float) -> None:
+        """A response's head has come. Header names are looked up in lower case."""
+        attempt = self.attempt
+        attempt.status, attempt.heard_at = status, now
+        if attempt.answered and attempt.action != "probe":
+            content_type = headers.get("content-type", "")
+            self._reading = self._draft = self._draft_for(attempt, content_type)
+        else:
+            elapsed = now - self.attempts[0].sent_at
+            attempt.retry_after = wait_in_headers(headers, self.clock_time + elapsed)
+            self._reading = BufferedDraft(self.dialect, self.policy, self.limits)
+            telling = status in _TELLING_STATUSES or (status == 500 and self.policy.shrink)
+            attempt.over = attempt.action == "first" and not telling
+        self._reading.begin(attempt)
+        self.feed = self._observe if self.policy.observing else self._reading.feed
+
+    def _draft_for(self, attempt: Attempt, content_type: str) -> Draft:
+        if self._draft is None:
+            self.streaming = "stream" in content_type or self.request.stream
+            kind = StreamDraft if self.streaming else BufferedDraft
+            return kind(self.dialect, self.policy, self.limits)
+        assert self._best
+        if attempt.action == "resume":
+            self._draft.settle()
+            return self._draft
+        if attempt.seam:
+            self._best.keep()
+            return self._best
+        return self._best.restarted()
+
+    def _observe(self, data: bytes, now: float) -> bytes:
+        assert self._reading
+        self._reading.feed(data, now)
+        if not self.streaming:
+            return b""
+        if self.over:
+            self._unsent = data
+            return b""
+        return data
+
+    def end(self, now: float, broke: Cause | None = None) -> Send | Done:
+        """The response is over, or never came. `broke` is CONNECTION_LOST or STALLED."""
+        attempt = self.attempt
+        self._judge(now, broke)
+        if attempt.action == "first" and self._passes_through(now, broke):
+            body = self._reading.original if isinstance(self._reading, BufferedDraft) else b""
+            done = self._done(body, attempt.ending, "passed", untouched=True)
+            return done._replace(unread=attempt.over and not body)
+        if (draft := self._draft) and draft is self._reading:
+            draft.take_stock()
+            if attempt.joined and (outcome := self._outcome_if_deliverable()):
+                return self._deliver(draft, outcome)
+            if not self._best or draft.is_better_than(self._best):
+                self._best = draft
+        self._planner = self._planner or Planner(self.dialect, attempt, self.policy)
+        try:
+            plan = self._planner.next(attempt, self._best)
+        except NoRepair as obstacle:
+            return self._give_up(str(obstacle))
+        self.attempt, self._reading = plan.attempt, None
+        self.attempt.sent_at = self.attempt.heard_at = now + plan.wait
+        self.attempts.append(self.attempt)
+        out = self._draft.take(last=False) if self._draft else b""
+        return Send(out, plan.wait, self.attempt.request.encode())
+
+    def leave(self, now: float) -> Ending:
+        """The caller has closed or cancelled the call."""
+        self.left = True
+        attempt, reader = self.attempt, self.attempt.reader
+        attempt.ended_at = now
+        ending = judge(reader, attempt.request, self._reasons)
+        if ending.cause is Cause.CONNECTION_LOST:
+            ending = structs.replace(ending, cause=None, advice="The caller left before the end.")
+        attempt.ending = ending
+        return with_totals(self, ending, "left", now)
+
+    def error_event(self, body: Json) -> bytes:
+        """After a streamed call has failed, the dialect's event for this error body."""
+        assert isinstance(self._draft, StreamDraft)
+        return self._draft.outlet.error(self.attempt, body)
+
+    def _judge(self, now: float, broke: Cause | None) -> None:
+        attempt, reader = self.attempt, self.attempt.reader
+        attempt.ended_at = now
+        if self._reading:
+            self._reading.finish_reading(broke=broke is not None)
+        if attempt.status is not None and not attempt.answered:
+            assert isinstance(self._reading, BufferedDraft)
+            reader.problem = _http_problem(self._reading.original, attempt.status)
+        elif self._reading and self._reading.is_foreign and not broke:
+            reader.fail(own_problem("The upstream sent no LLM response.", transient=False))
+        if reader.problem and attempt.retry_after is not None:
+            reader.problem.retry_after = attempt.retry_after
+        stalled = broke is Cause.STALLED
+        attempt.ending = judge(reader, attempt.request, self._reasons, stalled=stalled)
+        if attempt.looped and not attempt.ending.complete:
+            attempt.ending = _aborted_loop(attempt.ending, attempt.looped)
+
+    def _passes_through(self, now: float, broke: Cause | None) -> bool:
+        """HTTP and connection errors before the first answer are for the SDK to handle."""
+        attempt, ending = self.attempt, self.attempt.ending
+        if attempt.status is None:
+            patience = self.patience(now)
+            return broke is not Cause.STALLED or patience is None or patience > _CLOCK_SLACK
+        if attempt.answered:
+            return False
+        shrinks = ending.cause is Cause.CONTEXT_WINDOW and self.policy.shrink is not None
+        is_ours = ending.finish is Finish.LENGTH or shrinks
+        asked = ending.finish in self.policy.accept or self.request.asked_for(
+            ending, attempt.reader
+        )
+        return not is_ours or asked or broke is not None
+
+    def _outcome_if_deliverable(self) -> Outcome | None:
+        attempt, policy = self.attempt, self.policy
+        verdict = attempt.verdict
+        if verdict.complete:
+            return "whole" if attempt.action == "first" else "repaired"
+        for ending in verdict.choices or (verdict,):
+            if ending.complete or ending.cause is Cause.PENDING:
+                continue
+            if self.request.asked_for(ending, attempt.reader):
+                continue
+            if ending.finish not in policy.accept or (
+                attempt.has_calls and policy.delivery != "live"
+            ):
+                return None
+        return "accepted"
+
+    def _deliver(self, draft: Draft, outcome: Outcome) -> Done:
+        attempt = self.attempt
+        if attempt.action == "first":
+            draft.deliver(None)
+            out = draft.take(last=True)
+            out = self._unsent if self.policy.observing and self.streaming else out
+            return self._done(out, attempt.ending, outcome, untouched=True)
+        draft.deliver(self._usage())
+        ending = attempt.verdict
+        if not ending.choices:
+            ending = structs.replace(ending, text=draft.text)
+        return self._done(draft.take(last=True), ending, outcome)
+
+    def _give_up(self, obstacle: str) -> Done:
+        draft, policy = self._best, self.policy
+        ending = failure(self.attempts, draft, obstacle)
+        if self.attempt.action == "first" and ending.cause is Cause.CONTEXT_WINDOW and not draft:
+            assert isinstance(self._reading, BufferedDraft)
+            return self._done(self._reading.original, ending, "passed", untouched=True)
+        if draft is None:
+            return self._done(b"", ending, "raised")
+        self._draft = draft
+        if policy.on_incomplete != "raise":
+            marker = policy.marker if policy.on_incomplete == "mark" else ""
+            if draft.cut_short(ending, marker, self._usage() if len(self.attempts) > 1 else None):
+                return self._done(draft.take(last=True), ending, "marked")
+        draft.abandon()
+        return self._done(draft.take(last=True), ending, "raised")
+
+    def _usage(self) -> Json | None:
+        total: Json | None = reduce(add_usage, (attempt.reader.usage for attempt in self.attempts))
+        return total
+
+    def _done(self, out: bytes, ending: Ending, outcome: Outcome, untouched: bool = False) -> Done:
+        return Done(
+            out, with_totals(self, ending, outcome, self.attempt.ended_at), outcome, untouched
+        )
+
+
+def _http_problem(body: bytes, status: int) -> Problem:
+    try:
+        error = loads(body.lstrip(BLANK))
+    except ValueError:
+        error = body[:2000].decode(errors="replace")
+    return problem_in(error[0] if isinstance(error, list) and error else error, status)
+
+
+def _aborted_loop(ending: Ending, period: int) -> Ending:
+    advice = (
+        f"The model repeated itself with a period of {period:,} characters, so the request was "
+        "ended. Change the prompt, the temperature or the repetition penalty."
+    )
+    return structs.replace(ending, finish=Finish.LENGTH, cause=Cause.REPETITION_LOOP, advice=advice)

@@ -1,0 +1,94 @@
+"""The bytes on their way to a stream's caller."""
+
+from collections.abc import Iterable
+
+from lastword.dialects import Dialect
+from lastword.dialects.writer import Writer
+from lastword.framing import DONE, AwsEventStream, Framer
+from lastword.jsontext import Json, loads
+from lastword.repair.attempt import Attempt
+
+Held = Iterable[tuple[bytes, bytes, bool]]
+
+
+class Outlet:
+    def __init__(self, dialect: Dialect, *, hold_all: bool) -> None:
+        self.dialect = dialect
+        self.hold_all = hold_all
+        self.ready: list[bytes] = []
+        self.started = False
+        """An event, and not just a keep-alive, has been written."""
+        self.framer: Framer = dialect.framer()
+        self._writer: Writer | None = None
+        self._forwarded: list[bytes] = []
+        """What a writer would have to know of the first attempt. Most streams never need one."""
+        self._counted = self._counted_size = 0
+
+    def frame_as(self, framer: Framer) -> None:
+        """Some routes frame a dialect in another way than its usual one."""
+        if not self.started and (framer.closing or isinstance(framer, AwsEventStream)):
+            self.framer = framer
+
+    def forward(self, frames: Held) -> None:
+        for raw, payload, _ in frames:
+            self.ready.append(raw)
+            self.note(payload)
+
+    def note(self, payload: bytes) -> None:
+        if payload[:1] == b"{" and not is_ping(payload):
+            self.started = True
+            self._forwarded.append(payload)
+
+    def writer(self, attempt: Attempt) -> Writer:
+        if self._writer is None:
+            reader = attempt.reader
+            model = attempt.request.model or reader.model
+            self._writer = self.dialect.writer(str(reader.id or "unknown"), str(model or ""))
+        for payload in self._forwarded:
+            self._writer.sent(loads(payload))
+        self._forwarded.clear()
+        return self._writer
+
+    def carry(self, attempt: Attempt, frames: Held) -> None:
+        writer = self.writer(attempt)
+        for _, payload, with_text in frames:
+            if payload.startswith(DONE):
+                writer.emit(DONE)
+            elif payload[:1] == b"{" and not is_ping(payload):
+                writer.carry(loads(payload), with_text=with_text)
+        self.flush()
+
+    def flush(self, *, closing: bool = False) -> None:
+        """Frames what the writer has written."""
+        for event in self._writer.take() if self._writer else ():
+            self.ready.append(self.framer.encode(event, first=not self.started))
+            self.started = True
+        if closing:
+            self.ready.append(self.framer.closing)
+
+    def error(self, attempt: Attempt, body: Json) -> bytes:
+        self.writer(attempt).error(body)
+        self.flush(closing=True)
+        return self.take(last=True)
+
+    def held_size(self) -> int:
+        self._counted_size += sum(map(len, self.ready[self._counted :]))
+        self._counted = len(self.ready)
+        return self._counted_size
+
+    def discard(self) -> None:
+        self.ready.clear()
+        self._forwarded.clear()
+        self.started, self._writer = False, None
+
+    def take(self, *, last: bool) -> bytes:
+        if self.hold_all and not last:
+            return b""
+        data = b"".join(self.ready)
+        self.ready.clear()
+        self._counted = self._counted_size = 0
+        return data
+
+
+def is_ping(payload: bytes) -> bool:
+    return len(payload) < 64 and b'"ping"' in payload and loads(payload).get("type") == "ping"

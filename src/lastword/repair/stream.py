@@ -1,0 +1,290 @@
+"""The draft of an answer that is delivered as a stream.
+
+The first attempt's frames are passed on as they came. A later attempt's go through the dialect's
+writer, which makes them more of the same stream.
+"""
+
+from typing import Self
+
+from lastword.diagnosis import LIVE_SPAN, loop_period, may_open_response
+from lastword.diagnosis.evidence import joined
+from lastword.dialects import Dialect
+from lastword.dialects.problems import own_problem
+from lastword.dialects.reader import CALL, FLOW, IDLE, LAST
+from lastword.ending import Ending
+from lastword.errors import LimitExceeded
+from lastword.framing import Frame, Framer, framer_for
+from lastword.jsontext import Json, loads
+from lastword.limits import Limits
+from lastword.policy import Policy
+from lastword.repair.attempt import Attempt
+from lastword.repair.draft import HALF_CHARACTER, Draft, close_seam
+from lastword.repair.outlet import Outlet
+
+_BYTES_BETWEEN_LOOP_CHECKS = 2048
+
+
+class StreamDraft(Draft):
+    def __init__(self, dialect: Dialect, policy: Policy, limits: Limits) -> None:
+        super().__init__(dialect, policy, limits)
+        self.outlet = Outlet(dialect, hold_all=policy.delivery == "buffered")
+        self._calls_shown = self._built_on = False
+
+    def begin(self, attempt: Attempt) -> None:
+        self.attempt, self.spare = attempt, ""
+        self._read, self._pieces = attempt.reader.read, attempt.reader.text
+        self._framer: Framer | None = None
+        self._split = self._sniff
+        self._head = b""
+        self._size = 0
+        self._watches_loops = self.policy.abort_loops or attempt.action not in ("first", "resume")
+        self._next_check = 0
+        self._spliced = attempt.action != "first"
+        self._direct = False
+        """Nothing is held or rewritten, so a text frame can go straight out."""
+        self._latest = b""
+        self._held: list[tuple[bytes, bytes, bool]] = []
+        """Frames, and whether each one's text is still to be delivered."""
+        self._held_size = 0
+        self._locked = False
+        self._counted = 0
+        """How many of the reader's pieces of text came in frames that are out or dropped."""
+        self._joined_at = 0
+        self._from_seam: list[str] = []
+        self._seam_event: Json | None = None
+        attempt.streamed = True
+        if self._spliced:
+            self.outlet.writer(attempt).resume(self.settled + self.kept)
+
+    def feed(self, data: bytes, now: float) -> bytes:
+        # Every chunk of every guarded stream comes through here.
+        attempt = self.attempt
+        if now - attempt.heard_at > attempt.longest_gap and attempt.first_token is not None:
+            attempt.longest_gap = now - attempt.heard_at
+        attempt.heard_at = now
+        self._size += len(data)
+        try:
+            frames = self._split(data)
+            for raw, payload in frames:
+                before = len(self._pieces)
+                kind = self._read(payload)
+                if kind or not self._direct:
+                    self._take(raw, payload, kind, before)
+                    continue
+                self._latest = payload
+                if raw is data and self._size < self._next_check:
+                    return raw
+                self.outlet.ready.append(raw)
+        except LimitExceeded as error:
+            attempt.reader.fail(own_problem(str(error), transient=False))
+            attempt.over = True
+        if self._size >= self._next_check:
+            self._check()
+        return b"" if attempt.over else self.outlet.take(last=False)
+
+    def _sniff(self, data: bytes) -> list[Frame]:
+        self._head += data
+        ended = not data or len(self._head) > 4096
+        if framer := framer_for(self._head, self.limits.event, ended=ended):
+            self._framer, self._split = framer, framer.feed
+            self.outlet.frame_as(framer)
+            head, self._head = self._head, b""
+            self._is_junk = not may_open_response(head)
+            return framer.feed(head)
+        return []
+
+    def _check(self) -> None:
+        attempt, limits = self.attempt, self.limits
+        if self._size > limits.response:
+            self.refuse("The stream", limits.response)
+        elif self._held_size + self.outlet.held_size() > limits.held:
+            self.refuse("What must wait for the ending", limits.held)
+        elif self._watches_loops and attempt.reader.first.reason is None:
+            attempt.looped = loop_period(attempt.reader.first, LIVE_SPAN)
+            attempt.over |= attempt.looped is not None
+        self._next_check = self._size + _BYTES_BETWEEN_LOOP_CHECKS * (
+            1 if self._watches_loops else 32
+        )
+
+    def _take(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
+        attempt = self.attempt
+        if self._direct:
+            self._direct, self._counted = False, before
+            self.outlet.note(self._latest)
+        has_text = len(self._pieces) > before
+        if attempt.first_token is None and (kind in (FLOW, CALL) or has_text):
+            attempt.first_token = attempt.heard_at
+        if attempt.over:
+            kind = LAST
+        elif kind == LAST:
+            attempt.over = True
+        if not attempt.joined:
+            self._take_before_seam(payload, kind, before)
+            return
+        if kind == CALL and self.policy.delivery == "live":
+            kind, self._calls_shown = FLOW, True
+        self._locked |= kind >= CALL
+        self._held.append((raw, payload, True))
+        self._held_size += len(raw)
+        if not self._locked and (kind == FLOW or (kind == IDLE and len(self._held) == 1)):
+            self._release()
+            self._direct = kind == FLOW and not self._spliced
+            self._latest = b""
+
+    def _take_before_seam(self, payload: bytes, kind: int, before: int) -> None:
+        attempt, writer = self.attempt, self.outlet.writer(self.attempt)
+        assert attempt.seam
+        if len(self._pieces) > before:
+            self._seam_event = loads(payload)
+            self._from_seam.append(attempt.seam.feed("".join(self._pieces[before:])))
+            attempt.joined = attempt.seam.joined
+        if kind == FLOW:
+            for skipped in (*(frame[1] for frame in self._held), payload):
+                if skipped[:1] == b"{":
+                    writer.skip(loads(skipped))
+            self._held.clear()
+        elif kind != IDLE:
+            self._held.append((b"", payload, False))
+        if kind == CALL and not attempt.joined:
+            self._from_seam.append(close_seam(attempt, calls_follow=True))
+        if attempt.joined:
+            self._locked = kind >= CALL
+            self._join()
+        elif kind == CALL or (attempt.seam.failed and not attempt.only_calls_matter):
+            attempt.over = True
+
+    def _join(self) -> None:
+        writer = self.outlet.writer(self.attempt)
+        if self._seam_event:
+            writer.join(self._seam_event)
+        self._counted = self._joined_at = len(self._pieces)
+        if text := "".join(self._from_seam):
+            writer.text(text)
+            self.kept += text
+        self.outlet.flush()
+
+    def _release(self) -> None:
+        if self._spliced:
+            self.outlet.carry(self.attempt, self._held)
+        else:
+            self.outlet.forward(self._held)
+        self._held.clear()
+        self._held_size = 0
+        self._counted = len(self._pieces)
+
+    def finish_reading(self, *, broke: bool) -> None:
+        attempt, reader = self.attempt, self.attempt.reader
+        if self._direct:
+            self._direct, self._counted = False, len(self._pieces)
+            self.outlet.note(self._latest)
+        frames = self._sniff(b"") if self._framer is None else []
+        assert self._framer
+        if attempt.over:
+            # Whatever follows the sentinel is passed on unread.
+            self._held.append((self._framer.take_pending(), b"", True))
+            return
+        for raw, payload in frames + self._framer.close():
+            before = len(self._pieces)
+            kind = reader.read_last(payload) if payload else IDLE
+            if kind is None:
+                continue
+            # A client acts only on an event that is terminated.
+            carries = len(self._pieces) > before or kind == CALL
+            if raw and (broke or (carries and self.dialect.needs_terminator)):
+                raw += self._framer.terminator
+            self._locked = True
+            self._take(raw, payload, kind, before)
+
+    def take_stock(self) -> None:
+        attempt = self.attempt
+        if not attempt.joined:
+            self._from_seam.append(close_seam(attempt, calls_follow=False))
+            if not attempt.joined:
+                self._held.clear()
+                return
+            self._join()
+        self.kept = joined([self.kept, *self._pieces[self._joined_at : self._counted]])
+        # The text after a call's start cannot be delivered without that call.
+        undeliverable = attempt.has_calls and not attempt.ending.complete
+        self.spare = "" if undeliverable else joined(self._pieces[self._counted :])
+
+    @property
+    def committed(self) -> bool:
+        return bool(self.kept) and self._is_final
+
+    @property
+    def can_keep(self) -> bool:
+        return not self.attempt.has_calls
+
+    @property
+    def is_visible(self) -> bool:
+        return self.outlet.started and not self.outlet.hold_all
+
+    @property
+    def _is_final(self) -> bool:
+        """What is written so far stays, because the caller has it or a repair builds on it."""
+        return self.outlet.started and (self._built_on or not self.outlet.hold_all)
+
+    @property
+    def obstacle(self) -> str | None:
+        if not self._is_final:
+            return None
+        if self._calls_shown:
+            return 'part of a tool call was delivered. Use delivery="text" or delivery="buffered"'
+        if len(self.attempt.reader.choices) > 1 or self.attempt.request.count > 1:
+            return 'a live stream of several choices is not spliced. Use delivery="buffered"'
+        if self.outlet.writer(self.attempt).unsigned:
+            return (
+                "part of a signed thinking block was delivered without its signature, so the turn "
+                'could not be sent back. Use delivery="buffered"'
+            )
+        return None
+
+    def restarted(self) -> Self:
+        if self._is_final:
+            return self
+        fresh = type(self)(self.dialect, self.policy, self.limits)
+        if not self.outlet.hold_all:
+            fresh.outlet = self.outlet  # It may have passed on keep-alives.
+        return fresh
+
+    def keep(self) -> None:
+        self._built_on = True
+        if text := self.spare.rstrip(HALF_CHARACTER):
+            writer = self.outlet.writer(self.attempt)
+            writer.resume(self.settled + self.kept)
+            writer.text(text)
+            self.outlet.flush()
+        self.kept, self.spare = self.kept + text, ""
+
+    def deliver(self, usage: Json | None) -> None:
+        if self._spliced:
+            self.outlet.writer(self.attempt).usage = usage
+        self._release()
+
+    def cut_short(self, ending: Ending, marker: str, usage: Json | None) -> bool:
+        attempt = self.attempt
+        labelled = attempt.joined and attempt.ending.raw == self.reason_for(attempt.ending)
+        if labelled and not (marker or attempt.has_calls or attempt.reader.problem):
+            self.deliver(usage)
+            return True
+        if len(attempt.reader.choices) > 1:
+            return False
+        self.keep()
+        writer = self.outlet.writer(attempt)
+        writer.resume(self.text)
+        writer.usage = usage or attempt.reader.usage
+        if marker:
+            writer.text(marker)
+        writer.end(self.reason_for(ending))
+        self.outlet.flush(closing=True)
+        return True
+
+    def abandon(self) -> None:
+        if self.outlet.hold_all:
+            self.outlet.discard()
+        elif self.outlet.started and len(self.attempt.reader.choices) == 1:
+            self.keep()
+
+    def take(self, *, last: bool) -> bytes:
+        return self.outlet.take(last=last)
