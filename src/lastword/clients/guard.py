@@ -10,7 +10,7 @@ from lastword.policy import Policy, PolicyFields
 Client = TypeVar("Client")
 
 # By the package of the client's class: the module in `clients.sdks` that knows its insides.
-_ADAPTERS = {"openai": "stainless", "anthropic": "stainless"}
+_ADAPTERS = {"openai": "stainless", "anthropic": "stainless", "ollama": "ollama"}
 
 _GUARDABLE = "the clients of openai and anthropic, and httpx and httpx2 clients"
 

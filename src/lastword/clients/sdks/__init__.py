@@ -1,12 +1,29 @@
 """One module for each SDK: where its client keeps its HTTP client.
 
-Each has `guard_client(client, package, choose_policy)`, which returns None for an object of that
-package that is no client.
+Each has `guard_client(client, package, choose_policy)`. For an object of that package that is no
+client, or whose insides are not as expected, it raises `Unguardable` or `AttributeError`.
 """
 
 from collections.abc import Callable
+from typing import Any
 
+from lastword.clients.http_clients import guard_http, guarding_of, library_of
+from lastword.clients.http_upstream import Signer
 from lastword.policy import Policy
 
 ChoosePolicy = Callable[[Policy | None], Policy]
 """From the policy that the client already has, if it is guarded, to the one that it gets."""
+
+
+class Unguardable(Exception):
+    """Its message, if it has one, is a sentence that says what to do."""
+
+
+def guarded_http(
+    http: Any, sdk: str | None, choose_policy: ChoosePolicy, sign: Signer | None = None
+) -> Any:
+    """A guarded twin of the httpx or httpx2 client that an SDK's client holds."""
+    if not library_of(http):
+        raise Unguardable
+    earlier = guarding_of(http)
+    return guard_http(http, choose_policy(earlier.policy if earlier else None), sdk, sign)
