@@ -26,13 +26,24 @@ class Wording(NamedTuple):
     tail_letters: int
 
 
+# Told that it "was cut off", a small model tends to go straight on, which proves nothing. An
+# example makes it repeat more often, but finds its way into the answer.
 WORDINGS = (
     Wording(
-        "Your answer was cut off, so continue it to the end. "
-        "Begin your reply by repeating these last words exactly, then go on:\n\n",
+        "Rewrite the last part of your answer with no changes, and continue it to the end. "
+        "The last part is:\n",
         32,
     ),
-    Wording("Please continue your answer, starting with exactly this text:\n\n", 64),
+    Wording(
+        'Please continue your answer. Your reply must start with "{first_words}" and contain '
+        "this whole passage, unchanged:\n\n",
+        32,
+    ),
+    Wording(
+        "Give the complete text of your answer from this point on, including these lines, "
+        "and continue to the end:\n\n",
+        64,
+    ),
 )
 
 
@@ -86,21 +97,27 @@ def _actions(text: str, deterministic: bool) -> Iterator[str]:
         yield "replay"
         return
     if len(text.strip()) <= _VERY_SHORT:
-        yield from ("replay", "prefill", "quote", "quote")
+        yield from ("replay", "prefill", "quote", "quote", "quote")
         yield from () if deterministic else ("replay", "replay")
     elif deterministic:
         yield from ("prefill", "replay", "quote", "quote")
+    elif landmarks.is_unfinished(text):
+        yield from ("prefill", "quote", "quote", "quote", "replay")
     else:
-        yield from ("prefill", "quote", "quote", "replay")
+        # Perhaps only the ending was lost, which no quotation can show.
+        yield from ("prefill", "quote", "quote", "replay", "quote")
 
 
 def _quote(text: str, tries: int) -> Continuation | None:
-    wording = WORDINGS[tries % len(WORDINGS)]
+    wording = WORDINGS[min(tries, len(WORDINGS) - 1)]
     tail = landmarks.tail(text, wording.tail_letters)
     if tail is None or len(tail.strip()) < _SHORTEST_QUOTE:
         return None
-    seam = QuoteSeam(Quotation(text, tail, wording.request))
-    return Continuation("quote", text, wording.request + tail, seam)
+    first_words = " ".join(tail.strip().splitlines()[0].split()[:4])[:40]
+    instruction = wording.request.format(first_words=first_words) + tail
+    return Continuation(
+        "quote", text, instruction, QuoteSeam(Quotation(text, tail, wording.request))
+    )
 
 
 def _back_off(text: str, last_piece: str) -> str | None:

@@ -16,10 +16,10 @@ _OPENING = 40
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _LINE_START = re.compile(r"\n(?=[^\n]*\S)")
 _SENTENCE_START = re.compile(
-    r"\n(?=[^\n]*\S)|(?<!\d)[.!?][\"'”’)*]{0,3} +(?=\S)|[。\uff01\uff1f][”」]?(?=[^\s”」])"  # noqa: RUF001
+    r"\n(?=[^\n]*\S)|(?<!\d)[.!?][\"'”’)*]{0,3} +(?=\S)|[。！？][”」]?(?=[^\s”」])"
 )
 _ROW = re.compile(r"[ \t]|[-*+•>#] |\d+[.)、]|.*[|\t=;{}]")
-_SENTENCE_END = re.compile(r"[.!?。\uff01\uff1f][\"'”’」)*]*\s*\Z")  # noqa: RUF001
+_SENTENCE_END = re.compile(r"[.!?。！？][\"'”’」)*]*\s*\Z")
 
 
 def is_wide(character: str) -> bool:
@@ -37,7 +37,9 @@ def ends_sentence(text: str) -> bool:
 
 def starts_sentence(text: str, position: int) -> bool:
     before = text[max(0, position - 80) : position]
-    return not before.strip() or before.rstrip(" \t").endswith("\n") or ends_sentence(before)
+    if not before.strip() or before.rstrip(" \t").endswith("\n"):
+        return True
+    return ends_sentence(before) and not before.rstrip()[-2:-1].isdigit()  # "4." is a number
 
 
 def fences(text: str) -> tuple[int | None, bool]:
@@ -69,6 +71,18 @@ def ends_in_rows(text: str) -> bool:
     return is_row(last) or bool(earlier and earlier[-1].strip()) or in_fence(text)
 
 
+def ends_in_code(text: str) -> bool:
+    return in_fence(text) or text.rstrip().rpartition("\n")[2].startswith(("  ", "\t"))
+
+
+def is_unfinished(text: str) -> bool:
+    """Whether `text` stops inside a code block, or mid-sentence after a punctuated sentence."""
+    end = text.rstrip()[-_USUAL_TAIL:]
+    starts = [match.end() for match in _SENTENCE_START.finditer(end)]
+    punctuated = bool(starts) and ends_sentence(end[: starts[-1]])
+    return in_fence(text) or (punctuated and (end[-1].isalnum() or end[-1] in ",，"))
+
+
 def unique_end(text: str, at_least: float) -> str | None:
     """The shortest end of `text` that has so many letters and occurs nowhere else in it."""
 
@@ -92,15 +106,19 @@ def tail(text: str, at_least: float) -> str | None:
     if needed is None:
         return None
     window = text[-len(needed) - _USUAL_TAIL :]
-    latest = len(window) - len(needed.lstrip()) if needed.strip() else 0
-    latest = min(latest, len(window) - len(needed))
+    latest = len(window) - len(needed)
     rows = ends_in_rows(text)
     for boundary in (_LINE_START, _SENTENCE_START) if rows else (_SENTENCE_START,):
         starts = [match.end() for match in boundary.finditer(window)]
         if starts and (rows or letters(window[starts[-1] :]) < _LONG_SENTENCE):
             starts.pop()
         if usable := [start for start in starts if start <= latest]:
-            return window[usable[-1] :]
+            if not ends_in_code(text):
+                return window[usable[-1] :]
+            # Whole lines recur in code, so go back to the head of the block.
+            blank_line = window.rfind("\n\n", 0, usable[-1])
+            if blank_line >= 0 or len(window) < len(text):
+                return window[blank_line + 2 if blank_line >= 0 else usable[0] :]
         if len(window) == len(text):
             return text
     return window[window.find(" ", 0, latest) + 1 :]

@@ -21,11 +21,12 @@ _PASSAGE = 32  # from the start of a sentence or line, where a skip would also l
 _MAX_PREAMBLE = 300
 _HOLD = 120
 _MAX_REPEAT = 400
+_ECHO = 24  # characters of our own instruction that show a model is reading it back
 
 _FENCE_LINE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[\w+#.-]*[ \t]*\r?\n", re.MULTILINE)
 _RULE_LINE = re.compile(r"^---+\r?\n", re.MULTILINE)
 _ELLIPSIS = re.compile(r"(?:\[?(?:\.\.\.|…+)\]?[ \t]*)\Z")
-_PREAMBLE_END = re.compile(r"(?:[:.!,]\s+|[\uff1a。\uff01\uff0c]\s*|[)\]*]\s*\n\s*)\Z")
+_PREAMBLE_END = re.compile(r"(?:[:.!,]\s+|[：。！，]\s*|[)\]*]\s*\n\s*)\Z")
 _ABOUT_RESUMING = re.compile(
     r"\bcontinu(?:ing|ation|ed)\b|\b(?:I|me|I'll|will) continue\b|\bleft off\b|\bresuming\b"
     r"|\bhere(?: is|'s) the rest\b|\bapologi|继续",
@@ -46,14 +47,22 @@ class Overlap(NamedTuple):
     reopened_fence: bool
 
 
+def _talks_of_resuming(overlap: Overlap, after: str) -> bool:
+    next_line = after.lstrip().partition("\n")[0].rstrip()
+    if not overlap.preamble:
+        return next_line.endswith((":", "：")) and _ABOUT_RESUMING.search(next_line) is not None
+    return _ABOUT_RESUMING.search(after) is not None
+
+
 class Quotation:
     """A text, the tail of it that the model was asked to repeat, and the words that asked."""
 
     def __init__(self, text: str, tail: str, wording: str) -> None:
         self._text = text
         self._tail = tail.lstrip()
-        self._wording = wording.strip()
+        self._wording = [wording[:_ECHO], wording.rstrip()[-_ECHO:]]
         self._rows = landmarks.ends_in_rows(text)
+        self._code = landmarks.ends_in_code(text)
         self._block, self._nested_fences = landmarks.fences(text)
         self.anchor = landmarks.unique_end(text, _FRAGMENT) or tail
         """The least that a reply must repeat."""
@@ -68,7 +77,9 @@ class Quotation:
 
     def overlap(self, reply: str) -> Overlap | None:
         """Judge a reply up to the end of its first anchor."""
-        common = len(commonprefix([reply[::-1], self._text[::-1]]))
+        common = len(commonprefix([reply[::-1], self._text[::-1]]))  # noqa: RUF071
+        if common < len(reply) and reply[-common - 1].swapcase() == self._text[-common - 1 :][:1]:
+            common += 1  # models change the case of the word they begin with
         # The preamble may by chance end as the text before the overlap does, so try each start.
         last_start = min(len(reply) - len(self.anchor), _MAX_PREAMBLE)
         for start in range(len(reply) - common, last_start + 1):
@@ -88,14 +99,16 @@ class Quotation:
         """Whether the first words after the overlap are something other than the answer's next."""
         return (
             any(sign in after for sign in self._signs_of_going_back(overlap))
-            or (overlap.preamble and _ABOUT_RESUMING.search(after) is not None)
+            or _talks_of_resuming(overlap, after)
+            or (overlap.reopened_fence and self._closes_quotation(after))
+            or self._leaves_row_short(after)
             or (not self._nested_fences and landmarks.fences(self._text + after)[1])
             or self._breaks_off(after)
         )
 
     def can_end(self, overlap: Overlap, after: str) -> bool:
         """Whether the answer may end with `after`. Models also stop once they have repeated."""
-        added = after.strip().strip("`~") if overlap.reopened_fence else after.strip()
+        added = _ELLIPSIS.sub("", after.strip())
         left_open = self._block is not None and landmarks.in_fence(self._text + after)
         return bool(added) and not (left_open and "```" not in after)
 
@@ -124,21 +137,25 @@ class Quotation:
             len(lines) <= 2
             and not any(landmarks.is_row(line) or line[0].islower() for line in lines)
             and _PREAMBLE_END.search(lead) is not None
-            and self._wording[-24:] not in lead
+            and not any(words in lead for words in self._wording)
         )
 
     def _marks_one_place(self, size: int, at_least: float) -> bool:
         """Whether an overlap that is shorter than the tail is enough."""
+        if self._code:
+            return False
         overlap = self._text[-size:].lstrip()
         start = len(self._text) - len(overlap)
+        opens = landmarks.starts_sentence(self._text, start)
         if not self._rows:
-            opens = landmarks.starts_sentence(self._text, start)
             return letters(overlap) >= (_PASSAGE if opens else at_least)
         # Rows begin alike and end alike. Only a number, or a row from end to end, names one.
         line_start = self._text.rfind("\n", 0, start) + 1
         if self._text[line_start:start].strip():
+            if opens and letters(overlap) >= _PASSAGE:
+                return True  # a later sentence of a long list item
             overlap = overlap.partition("\n")[2]
-        if _NUMBERED.match(overlap) and self._block is None:
+        if _NUMBERED.match(overlap):
             return letters(overlap) >= at_least
         return "\n" in overlap.strip() and letters(overlap) >= _PASSAGE
 
@@ -146,12 +163,30 @@ class Quotation:
         return self._block is not None or landmarks.in_fence(self._text[:-size])
 
     def _signs_of_going_back(self, overlap: Overlap) -> list[str]:
-        signs = [overlap.repeated, landmarks.opening(self._text), self._wording[:24]]
+        signs = [overlap.repeated, landmarks.opening(self._text), *self._wording]
         if self._block is not None:
             code = landmarks.opening(self._text[self._block :])
             if letters(code) >= 2 * _FRAGMENT:
                 signs.append(code)
         return [sign for sign in signs if sign]
+
+    def _closes_quotation(self, after: str) -> bool:
+        """Whether a fence that the model opened holds the repeated words and nothing else."""
+        closing = re.match(r"\s*(?:```+|~~~+)", after)
+        if closing is None:
+            return False
+        rest = after[closing.end() :]
+        line = rest.removeprefix("\n\n").partition("\n")[0]
+        prose = line[:1].isalpha() and not line[0].islower() and not landmarks.is_row(line)
+        return self._block is None or not prose or "\n```\n" in rest + "\n"
+
+    def _leaves_row_short(self, after: str) -> bool:
+        """Whether the model took the cut row of a table for a whole one."""
+        *earlier, row = self._text[-landmarks.MAX_TAIL :].rsplit("\n", 2)
+        rest, line_break, _ = after.partition("\n")
+        if not (line_break and earlier and row.startswith("|") and earlier[-1].startswith("|")):
+            return False
+        return not rest.strip(" |") and (row + rest).count("|") < earlier[-1].count("|")
 
     def _breaks_off(self, after: str) -> bool:
         """Whether the model set the repeated words apart, as a quotation, and did not go on."""
@@ -159,9 +194,11 @@ class Quotation:
             return False
         line = self._text[self._text.rfind("\n") + 1 :]
         last = line.rstrip()[-1:]
-        if after.startswith(("...", "…")) and last not in ".…":
+        if re.match(r"\.\.\.|…(?!…)", after) and last != "…":
             return True
         if re.match(r'"(?:\s|\Z)', after) and last and self._text.count('"') % 2 == 0:
             return last.isalnum() or landmarks.ends_sentence(line)
+        if last == "," and _NUMBERED.match(line) and _NUMBERED.match(after):
+            return letters(line) >= _PASSAGE
         mid_sentence = not self._rows and last.isalpha() and letters(line) >= 2 * _PASSAGE
         return mid_sentence and after.startswith("\n\n")

@@ -178,7 +178,11 @@ class QuoteSeam(Seam):
             searched = min(self._length, checkpoint)
             found = self._since(start).find(anchor, 0, searched - start)
             if found >= 0:
-                return self._quotation.overlap(self._since(0)[: start + found + len(anchor)])
+                searched = start + found + len(anchor)
+                overlap = self._quotation.overlap(self._since(0)[:searched])
+                # A preamble may hold the anchor too, by chance or by quoting it.
+                if overlap or searched > self._quotation.patience:
+                    return overlap
             if searched == checkpoint:
                 if not self._quotation.still_repeating(self._since(0)[:searched]):
                     return None

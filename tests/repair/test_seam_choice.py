@@ -1,0 +1,136 @@
+"""Prefill and replay seams, and the order in which continuations are tried."""
+
+import random
+
+import pytest
+
+from lastword.repair.continuation import PROBE_PREFILL, choose, honours_prefill
+from tests.repair.test_seam_quotes import ANSWERS
+
+MID_SENTENCE = "The sky is blue by day. At sunset it turns a deep"
+
+
+def pick(text, last_piece="", **changes):
+    options = {"prefill": True, "can_replay": False, "deterministic": False, "failed": []}
+    return choose(text, last_piece, **options | changes)
+
+
+def order(text, **options):
+    failed = []
+    while continuation := pick(text, failed=failed, **{"can_replay": True} | options):
+        failed.append(continuation.action)
+    return failed
+
+
+def added(seam, reply, whole=True, size=1):
+    text = "".join(seam.feed(reply[i : i + size]) for i in range(0, len(reply), size))
+    text += seam.finish(whole)
+    assert seam.joined != seam.failed
+    assert seam.joined or not text
+    return text if seam.joined else None
+
+
+@pytest.mark.parametrize("kind", ANSWERS)
+def test_prefill_at_every_cut(kind):
+    answer, rng = ANSWERS[kind], random.Random(kind)
+    for cut in range(4, len(answer) + 1):
+        text, rest = answer[:cut], answer[cut:]
+        piece = rng.choice(["", text[-1:], text[-3:]])
+        start = pick(text, piece).assistant
+        assert start == start.rstrip() != text
+        assert start and text.startswith(start)
+        replies = {
+            answer[len(start) :]: rest,  # honoured
+            answer: rest,  # echoed, or begun again word for word
+            "": None,
+            "Sure, I can help.": None,
+            text[:-1] + "#" + rest: None,
+        }
+        if cut > 60:
+            replies[text[len(start) :] + "\n\n" + answer] = None
+        for reply, expected in replies.items():
+            size = rng.choice([1, 3, 1000])
+            assert added(pick(text, piece).seam, reply, size=size) == expected, (text, reply)
+
+
+@pytest.mark.parametrize(
+    ("text", "last_piece", "start"),
+    [
+        ("This is a fu", " fu", "This is a"),
+        ("The sky is ", "", "The sky"),
+        ("One line.\n\nTwo lines.\n\n", "\n", "One line.\n\nTwo"),
+        ("潮汐是海水的涨落", "涨落", "潮汐是海水的"),
+        ("潮汐是海水的涨落", "", "潮汐是海水的涨"),
+        ("我想他知道我", "我", "我想他知"),
+        (
+            "See https://example.org/a/very/long/path",
+            "/path",
+            "See https://example.org/a/very/long",
+        ),
+    ],
+)
+def test_prefill_backs_off_to_a_token_boundary(text, last_piece, start):
+    assert pick(text, last_piece).assistant == start
+
+
+def test_prefill_passes_text_on_as_soon_as_the_word_is_reproduced():
+    seam = pick(MID_SENTENCE).seam
+    assert [seam.feed(" deep"), seam.feed(" red")] == ["", " red"]
+    assert seam.joined
+
+
+def test_replay_fails_at_the_first_difference():
+    seam = pick("The sky", can_replay=True).seam
+    assert seam.feed("The s") == ""
+    assert not seam.failed
+    assert seam.feed("e") == ""
+    assert seam.failed
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"), [("The sky is blue.", " is blue."), ("The sky", ""), ("The sk", None)]
+)
+def test_replay_must_reproduce_all_of_the_text(reply, expected):
+    assert added(pick("The sky", can_replay=True).seam, reply) == expected
+
+
+def test_the_order_of_tries():
+    assert order("The sky")[0] == "replay"
+    assert order(MID_SENTENCE, deterministic=True) == ["prefill", "replay", "quote", "quote"]
+    assert order(MID_SENTENCE, prefill=False) == ["quote", "quote", "quote", "replay"]
+    assert order(MID_SENTENCE + " red.", prefill=False)[:3] == ["quote", "quote", "replay"]
+    assert order(MID_SENTENCE, prefill=False, can_replay=False) == ["quote"] * 3
+
+
+@pytest.mark.parametrize("text", ["", " \n", "潮汐是海水周期性的涨落现象。月球的引力吸引着\ufffd"])
+def test_only_a_replay_can_follow_blank_text_or_half_a_character(text):
+    assert set(order(text)) == {"replay"}
+
+
+def test_an_end_that_is_nowhere_unique_is_not_quoted():
+    assert order("All work and no play.\n" * 500, prefill=False) == ["replay"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (" 5, 6", True),
+        ("5,6,", True),
+        (PROBE_PREFILL + " 5, 6", True),
+        ("1, 2,", False),
+        (PROBE_PREFILL, False),
+        ("", False),
+        ("Sure! Here are 5", False),
+    ],
+)
+def test_the_probe(reply, expected):
+    assert honours_prefill(reply) is expected
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"prefill": False}, {"prefill": False, "can_replay": True, "deterministic": True}],
+)
+def test_a_long_text_sent_again_one_character_at_a_time(options):
+    text = " ".join(f"Sentence {n} says little." for n in range(10_000))
+    assert added(pick(text, **options).seam, text + " The end.") == " The end."
