@@ -1,17 +1,30 @@
 """One record a call, sent to every sink. A sink that fails never fails the call."""
 
-import logging
+from contextvars import Context
 
 from lastword.ending import Ending
 from lastword.policy import Policy
+from lastword.telemetry import callback, journal, log_lines, otel
 
-log = logging.getLogger("lastword")
 
+def report(ending: Ending, policy: Policy, began_in: Context | None = None) -> None:
+    """Called once a call. `ending.record` is what the sinks write.
 
-def report(ending: Ending, policy: Policy) -> None:
-    """`ending.record` is what the sinks write."""
-    if policy.on_ending:
+    `began_in` is the caller's context when the call began. A stream may end under another span.
+    """
+    if (record := ending.record) is not None:
+        if policy.journal is not None:
+            try:
+                journal.append(policy.journal, record)
+            except Exception as error:
+                log_lines.sink_failed(f"Writing the journal {str(policy.journal)!r}", error)
         try:
-            policy.on_ending(ending)
+            log_lines.write(record)
         except Exception as error:
-            log.warning("The on_ending callback raised %s.", type(error).__name__)
+            log_lines.sink_failed("A log handler", error)
+        try:
+            otel.export(ending, record, began_in)
+        except Exception as error:
+            log_lines.sink_failed("OpenTelemetry", error)
+    if policy.on_ending is not None:
+        callback.call(policy.on_ending, ending)

@@ -4,10 +4,10 @@ The file is opened for each record, and the record is one write in append mode. 
 threads need no lock, a fork inherits nothing, and rotation needs no signal.
 """
 
+import errno
 import json
 import os
 from io import FileIO
-from pathlib import Path
 
 import msgspec
 
@@ -89,7 +89,7 @@ def _write(path: str, line: bytes) -> int | None:
     """
     with _open(path) as file:
         if file.write(line) != len(line):
-            raise OSError("Only part of the record was written. The disk may be full.")
+            raise OSError(errno.ENOSPC, "Only part of the record was written")
         if not file.seekable() or (start := file.tell() - len(line)) <= 0:
             return None
         file.seek(start - 1)
@@ -101,7 +101,7 @@ def _open(path: str) -> FileIO:
     try:
         return FileIO(path, "a+")
     except FileNotFoundError:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
         return FileIO(path, "a+")
 
 

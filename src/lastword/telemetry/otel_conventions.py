@@ -1,0 +1,124 @@
+"""A call in the words of OpenTelemetry's conventions for generative AI."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlsplit
+
+from lastword.ending import Ending, Finish
+from lastword.record import CallRecord
+
+Attributes = dict[str, Any]
+
+_LONGEST_VALUE = 200
+_OPERATIONS = {
+    "openai-completions": "text_completion",
+    "gemini": "generate_content",
+    "gemini-interactions": "generate_content",
+}
+_PROVIDERS_BY_HOST = {
+    "aiplatform.googleapis.com": "gcp.vertex_ai",
+    ".openai.azure.com": "azure.ai.openai",
+    ".ai.azure.com": "azure.ai.inference",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+}
+# Any other API is named by the first word of its dialect.
+_PROVIDERS_BY_API = {"gemini": "gcp.gen_ai", "bedrock": "aws.bedrock"}
+
+
+def call_site(record: CallRecord) -> Attributes:
+    """What the span and every metric share."""
+    return _present(
+        {
+            **_server(record.upstream, record.dialect),
+            "gen_ai.operation.name": _OPERATIONS.get(record.dialect, "chat"),
+            "gen_ai.request.model": record.model,
+            "lastword.label": record.label,
+        }
+    )
+
+
+def verdict(record: CallRecord) -> Attributes:
+    return _present(
+        {
+            "lastword.outcome": record.outcome,
+            "lastword.first_finish": record.first_finish,
+            "lastword.first_cause": record.first_cause,
+            "lastword.finish": record.finish,
+            "lastword.cause": record.cause,
+        }
+    )
+
+
+def details(ending: Ending, record: CallRecord) -> Attributes:
+    """What only the span has."""
+    # The verdict, not the provider's label: a cut that was labelled `stop` must not count as one.
+    reasons = [_finish_reason(choice.finish) for choice in ending.choices or (ending,)]
+    return _present(
+        {
+            "gen_ai.request.max_tokens": record.attempts[0].cap if record.attempts else None,
+            "gen_ai.request.stream": record.stream,
+            "gen_ai.request.choice.count": len(ending.choices) or None,
+            "gen_ai.response.id": record.id,
+            "gen_ai.response.finish_reasons": reasons,
+            "gen_ai.response.time_to_first_chunk": first_chunk(record),
+            "gen_ai.usage.input_tokens": ending.usage.input_tokens,
+            "gen_ai.usage.output_tokens": ending.usage.output_tokens,
+            "gen_ai.usage.reasoning.output_tokens": ending.usage.reasoning_tokens,
+            "lastword.dialect": record.dialect,
+            "lastword.raw": None if record.raw is None else str(record.raw),
+            "lastword.rule": record.rule,
+            "lastword.categories": [_clean(name) for name in record.categories] or None,
+            "lastword.actions": [attempt.action for attempt in record.attempts] or None,
+            "lastword.longest_gap": record.longest_gap,
+        }
+    )
+
+
+def first_chunk(record: CallRecord) -> float | None:
+    return record.first_token if record.stream else None
+
+
+def error_type(record: CallRecord) -> str | None:
+    """Set when the caller wanted a whole answer and did not get one."""
+    if record.outcome == "passed" and record.attempts and record.attempts[0].status:
+        return str(record.attempts[0].status)
+    return str(record.finish) if record.outcome in ("raised", "marked", "passed") else None
+
+
+def _finish_reason(finish: Finish) -> str:
+    return "tool_call" if finish is Finish.TOOL_USE else str(finish)
+
+
+@lru_cache(maxsize=256)
+def _server(upstream: str, dialect: str) -> Mapping[str, Any]:
+    host = port = None
+    with suppress(ValueError):
+        url = urlsplit(upstream)
+        host = url.hostname
+        port = url.port or {"http": 80, "https": 443}.get(url.scheme)
+    api = dialect.partition("-")[0]
+    by_host = (name for end, name in _PROVIDERS_BY_HOST.items() if host and host.endswith(end))
+    # Bedrock's hosts differ by region, and also serve other makers' dialects.
+    api = "bedrock" if host and host.startswith("bedrock-") else api
+    provider = next(by_host, _PROVIDERS_BY_API.get(api, api))
+    return {"gen_ai.provider.name": provider, "server.address": host, "server.port": port}
+
+
+def _present(attributes: Attributes) -> Attributes:
+    return {
+        name: _clean(value) if isinstance(value, str) else value
+        for name, value in attributes.items()
+        if value is not None
+    }
+
+
+def _clean(text: str) -> str:
+    """A plain `str` of valid Unicode: an exporter drops a whole batch for half a surrogate pair."""
+    return text[:_LONGEST_VALUE].encode(errors="replace").decode()
