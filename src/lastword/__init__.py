@@ -1,5 +1,7 @@
 """An LLM answer is whole, or the caller is told exactly why it is not."""
 
+from importlib import import_module
+
 from lastword.checks.watch import watch
 from lastword.checks.whole import diagnose, tool_calls, unwrap
 from lastword.clients.context import capture, options
@@ -25,6 +27,14 @@ from lastword.policy import Policy
 from lastword.record import AttemptRecord, CallRecord
 
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> object:
+    # The tools are loaded on first use, which keeps this import quick.
+    if name in ("audit", "testing"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "AttemptRecord",

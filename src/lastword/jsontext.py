@@ -56,10 +56,12 @@ def opens_structure(text: str) -> bool:
 
 def is_unclosed(text: bytes | str) -> bool:
     """Whether the text is JSON as far as it goes, and ends too soon."""
+    data = text.encode(errors="replace") if isinstance(text, str) else text
     try:
-        _skim(text)
+        _skim(data)
     except (ValueError, RecursionError) as error:
-        return "truncated" in str(error)
+        # A number that stops after its sign, point or exponent is reported as invalid.
+        return "truncated" in str(error) or (data[-1:] in b"-+.eE" and is_unclosed(data + b"0"))
     return False
 
 

@@ -14,7 +14,7 @@ from lastword.limits import LIMITS
 # How many events may come before one that shows the dialect.
 _MOST_UNTELLING = 1000
 _STREAM_START = re.compile(
-    rb"(data|event|id|retry|error|):|(d|da|dat|data|e|ev|eve|even|event)\Z|\0(\0|\Z)"
+    rb"(data|event|id|retry|error|):|(d(a(ta?)?)?|e(v(e(nt?)?)?|r(r(or?)?)?)?)\Z|\0(\0|\Z)"
 )
 
 
@@ -53,7 +53,7 @@ class EventReading:
         reader = self.settle(likely or _dialect_of_error(last))
         if status is not None and status >= 400:
             _fail_with(reader, last, status)
-        elif not (reader.recognized or reader.text or _is_providers_error(reader)):
+        elif not (reader.is_answer or _is_providers_error(reader)):
             raise UnrecognizedResponse(_FOREIGN)
         return reader
 

@@ -19,7 +19,8 @@ _REJECTED = Meaning(Finish.ERROR, Cause.PROVIDER_ERROR)
 # Matched in order against the error's codes and message, in lower case.
 _CLASSES = (
     (
-        r"output limit was reached|token limit reached|^max_(output_)?tokens( |$).*\|",
+        r"output (token )?limit (was )?reached|reached (the|its) (maximum )?output (token )?limit"
+        r"|^[^|]*\| token limit reached|^[^|]*\bmax_(output_)?tokens [^|]*\|",
         Meaning(Finish.LENGTH, Cause.OUTPUT_BUDGET),
     ),
     (r"insufficient_quota|spend_limit_reached|billing_", Meaning(Finish.ERROR, Cause.RATE_LIMIT)),

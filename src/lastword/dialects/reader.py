@@ -187,6 +187,11 @@ class Reader:
             return self.fail(problem_in(event))
         return kind
 
+    @property
+    def is_answer(self) -> bool:
+        """Whether anything read so far was of this dialect. The fast paths do not say so."""
+        return self.recognized or bool(self.text or self.first.reasoning)
+
     def fail(self, problem: Problem) -> int:
         self.problem = self.problem or problem
         return LAST

@@ -54,7 +54,7 @@ class Draft(ABC):
     def is_foreign(self) -> bool:
         """The response has content, but nothing in it is of this dialect."""
         reader = self.attempt.reader
-        return self._is_junk and not (reader.recognized or reader.text or reader.problem)
+        return self._is_junk and not (reader.is_answer or reader.problem)
 
     def is_better_than(self, other: "Draft") -> bool:
         mine, theirs = (

@@ -117,7 +117,7 @@ class StreamDraft(Draft):
         if attempt.over:
             kind = LAST
         elif kind == LAST:
-            attempt.over = True
+            attempt.over, self._read = True, _unread
         if not attempt.joined:
             self._take_before_seam(payload, kind, before)
             return
@@ -288,3 +288,8 @@ class StreamDraft(Draft):
 
     def take(self, *, last: bool) -> bytes:
         return self.outlet.take(last=last)
+
+
+def _unread(payload: bytes) -> int:
+    """No client reads past an error or the sentinel, so what follows cannot change the verdict."""
+    return LAST

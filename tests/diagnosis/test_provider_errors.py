@@ -1,0 +1,90 @@
+import pytest
+
+import lastword
+from lastword.dialects.problems import problem_in, wait_in_headers
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "summary", "transient"),
+    [
+        (529, {"type": "overloaded_error"}, "error (overloaded)", True),
+        (503, {"status": "UNAVAILABLE"}, "error (overloaded)", True),
+        (500, {"message": "Oops"}, "error (provider_error)", True),
+        (408, {"message": "Slow"}, "error (provider_error)", True),
+        (429, {"message": "Slow down"}, "error (rate_limit)", True),
+        (429, {"message": "Too many tokens, please wait"}, "error (rate_limit)", True),
+        (429, {"code": "insufficient_quota"}, "error (rate_limit)", False),
+        (401, {"message": "Bad key"}, "error (provider_error)", False),
+        (200, {"type": "invalid_request_error"}, "error (provider_error)", False),
+        (200, {"type": "server_error", "message": "invalid state"}, "error (provider_error)", True),
+        (400, {"message": "prompt is too long: 9 tokens > 8 maximum"}, "error (context_window)", False),
+        (400, {"code": "content_filter"}, "content_filter (prompt)", False),
+        (400, {"message": "Output blocked by content filtering policy"}, "content_filter (output)", False),
+        (400, {"code": "tool_use_failed"}, "error (malformed_tool_call)", False),
+        (400, {"message": "max_tokens or model output limit was reached"}, "length (output_budget)", False),
+        (400, {"message": "max_tokens: 9 > 8, which is the maximum"}, "error (provider_error)", False),
+        (400, {"message": "max_tokens is too large", "code": "x"}, "error (provider_error)", False),
+    ],
+)  # fmt: skip
+def test_classes(status, error, summary, transient):
+    assert lastword.diagnose({"error": error}, status=status).summary == summary
+    assert problem_in(error, status if status != 200 else None).meaning.transient == transient
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "max_tokens is too large: 9000. This model supports at most 4096 completion tokens",
+        "max_tokens: 9000 > 4096, which is the maximum allowed number of output tokens",
+        "the supported range is from 1 (inclusive) to 4097 (exclusive).",
+        "The maximum tokens you requested exceeds the model limit of 4096.",
+        "the valid range of max_tokens is [1, 4096]",
+        "Range of max_tokens should be [1, 4096]",
+        "`max_tokens` must be less than or equal to `4096`",
+    ],
+)
+def test_the_models_limit_is_read(message):
+    assert problem_in(message).model_limit() == 4096
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "input length and `max_tokens` exceed context limit: 100 + 9000 > 4196",
+        "maximum context length is 4196 tokens. You requested 9100 (100 in the messages, 9000",
+        "maximum context length is 4196 tokens and your request has 100 input tokens",
+        "max_tokens=9000 cannot be greater than max_model_len=4146",
+    ],
+)
+def test_the_room_in_the_window_is_read(message):
+    problem = problem_in(message)
+    assert (problem.model_limit(), problem.room_in_window(50)) == (None, 4096)
+
+
+@pytest.mark.parametrize(
+    ("error", "seconds"),
+    [
+        ({"message": "Try again in 23 seconds."}, 23),
+        ({"message": "Please try again in 250ms."}, 0.25),
+        ({"message": "Please retry after 2 minutes"}, 120),
+        ({"details": [{"retryDelay": "8.5s"}]}, 8.5),
+        ({"message": "Try again later."}, None),
+    ],
+)
+def test_waits_in_errors(error, seconds):
+    assert problem_in(error).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after": "7"}, 7),
+        ({"retry-after": "7", "retry-after-ms": "1500"}, 1.5),
+        ({"retry-after": "Thu, 01 Jan 1970 00:02:00 GMT"}, 20),
+        ({"retry-after": "Thu, 01 Jan 1970 00:00:01 GMT"}, 0),
+        ({"retry-after": "nan"}, None),
+        ({}, None),
+    ],
+)
+def test_waits_in_headers(headers, seconds):
+    assert wait_in_headers(headers, 100.0) == seconds

@@ -1,0 +1,305 @@
+"""Each rule, with the nearest case on either side of it."""
+
+import pytest
+
+import lastword
+from lastword.diagnosis.loops import period_of
+from lastword.diagnosis.rules import RULES
+from lastword.dialects.reasons import WORDS
+from tests.support.wire import (
+    ask,
+    chat,
+    chat_usage,
+    chunk,
+    function,
+    gemini,
+    message,
+    response,
+    sse,
+)
+
+CUT = "The valve opens when the pressure inside the"
+JSON_MODE = {"response_format": {"type": "json_object"}}
+AFTER_TOOL = {"messages": [{"role": "tool", "content": "ok"}]}
+THOUGHT = {"type": "thinking", "thinking": "Hm.", "signature": "s"}
+LOOP = "Check the key again. " * 20
+
+
+def converse(action, side="outputAssessments"):
+    findings = {"g": [{"policy": {"found": [{"type": "EMAIL", "action": action}]}}]}
+    output = {"message": {"role": "assistant", "content": [{"text": "Write to {EMAIL}."}]}}
+    trace = {"guardrail": {side: findings}}
+    return {"output": output, "stopReason": "guardrail_intervened", "trace": trace}
+
+
+def calling(arguments, reason="tool_calls", tokens=20, **more):
+    return chat(None, reason, chat_usage(tokens), tool_calls=[function(arguments)], **more)
+
+
+def capped(text, tokens=20, reason="stop", **usage):
+    return chat(text, reason, chat_usage(tokens, **usage))
+
+
+def native(label, reason):
+    return chat("Hi.", label, choice={"native_finish_reason": reason})
+
+
+def unlabelling(text, tokens):
+    return {k: v for k, v in response(text, tokens=tokens).items() if k != "incomplete_details"}
+
+
+def choices(*reasons, tokens):
+    body = chat(CUT, usage=chat_usage(tokens))
+    entry = body["choices"][0]
+    body["choices"] = [{**entry, "index": i, "finish_reason": r} for i, r in enumerate(reasons)]
+    return body
+
+
+# The response, the request, the summary, and the rule that decides.
+CASES = [
+    (chat(), ask(), "stop (end_turn)", None),
+    (chat(), None, "stop", None),
+    (chat(), ask(stop=["END"]), "stop", None),
+    (chat(choice={"stop_reason": "END"}), ask(stop="END"), "stop (stop_sequence)", None),
+    (chat(choice={"stop_reason": "other"}), ask(stop="END"), "stop", None),
+    (chat(choice={"matched_stop": 7}), ask(stop="END"), "stop (end_turn)", None),
+    (native("stop", "end_turn"), ask(stop="END"), "stop (end_turn)", None),
+    (message("Hi.", "end_turn", stop_sequence="END"), None, "stop (stop_sequence)", None),
+    (chat(reason="lane_closed"), None, "unknown", None),
+    (chat(reason=""), None, "interrupted (no_reason)", None),
+    (chat(reason="null"), None, "interrupted (no_reason)", None),
+    (sse(chunk("Hi."), "[DONE]"), None, "interrupted (no_reason)", None),
+    (sse(chunk("Hi.")), None, "interrupted (connection_lost)", None),
+    (sse(chunk("Hi.", "stop")), None, "stop", None),
+    (sse(chunk("Hi.", "stop")), ask(n=2), "interrupted (connection_lost)", None),
+    (sse(chunk("Hi.", "stop"), "[DONE]"), ask(n=2), "stop (end_turn)", None),
+    (sse(chunk("Hi.", "stop", index=1), "[DONE]"), None, "stop", None),
+    (gemini("Hi.", 1), None, "stop", None),
+    (response([], "queued"), None, "pause (pending)", None),
+    (message("Wait.", "pause_turn"), None, "pause", None),
+    (chat("", "content_filter"), None, "content_filter (output)", None),
+    (capped("Blocked.", 0, "content_filter"), None, "content_filter", None),
+    # error_in_body
+    (sse(chunk("Hi.", "stop"), {"error": {"message": "x"}}), None, "error (provider_error)", "error_in_body"),
+    (sse({"error": {"code": 503}}, chunk("Hi.", "stop")), None, "error (overloaded)", "error_in_body"),
+    (chat(choice={"error": {"code": 429}}), None, "error (rate_limit)", "error_in_body"),
+    (sse(chunk("a"), '{"choices":', chunk("b", "stop")), None, "error (provider_error)", "error_in_body"),
+    (sse('{"choices":', chunk("b", "stop")), None, "error (provider_error)", "error_in_body"),
+    (sse(chunk("a"), "still here", chunk("b", "stop")), None, "stop", None),
+    ({"error": {"message": "Token limit reached"}}, None, "length (output_budget)", "error_in_body"),
+    # blocked_prompt, masking_guardrail
+    ({"promptFeedback": {"blockReason": "SAFETY"}}, None, "content_filter (prompt)", "blocked_prompt"),
+    (converse("BLOCKED", "inputAssessment"), None, "content_filter (prompt)", None),
+    (converse("BLOCKED"), None, "content_filter (output)", None),
+    (converse("NONE"), None, "content_filter (output)", None),
+    (converse("ANONYMIZED"), None, "stop", "masking_guardrail"),
+    # native_reason
+    (native("stop", "MAX_TOKENS"), None, "length (output_budget)", "native_reason"),
+    (native("length", "pause_turn"), None, "pause", "native_reason"),
+    (native("length", "model_length"), None, "length (context_window)", None),
+    (native("content_filter", "refusal"), None, "refusal", "native_reason"),
+    (native("content_filter", "length"), None, "content_filter (output)", None),
+    (native("stop", "never_seen"), None, "stop", None),
+    (native("length", "stop"), None, "length", None),
+    (sse(chunk("a", "length"), chunk("", "stop")), None, "length", "native_reason"),
+    (sse(chunk("a", "stop"), chunk(None, "content_filter")), None, "content_filter (output)", None),
+    # content_after_reason
+    (sse(chunk("", "stop"), chunk("Hi.")), None, "interrupted (connection_lost)", "content_after_reason"),
+    (sse(chunk("", "stop"), chunk("Hi."), "[DONE]"), None, "stop", None),
+    (sse(gemini("a"), gemini("b", None)), None, "interrupted (connection_lost)", "content_after_reason"),
+    (sse(gemini("a")) + b'data: {"cand', None, "interrupted (connection_lost)", "content_after_reason"),
+    (sse(gemini("a"), gemini("", None)), None, "stop", None),
+    # refusal_field
+    (chat(None, refusal="No."), None, "refusal", "refusal_field"),
+    (chat("I cannot help with that.", refusal=""), None, "stop", None),
+    # broken_arguments, whole_calls, missing_calls
+    (calling('{"a": "b'), ask(max_tokens=20), "length (output_budget)", "broken_arguments"),
+    (calling('{"a": "b'), ask(max_tokens=21), "error (malformed_tool_call)", "broken_arguments"),
+    (calling('{"a": 1', "stop", choice={"stop_reason": "}"}), None, "error (stop_sequence)", "broken_arguments"),
+    (calling(""), ask(max_tokens=20), "length (output_budget)", "broken_arguments"),
+    (calling(""), ask(max_tokens=21), "tool_use", None),
+    (calling("null"), None, "tool_use", None),
+    (calling("{}"), ask(max_tokens=20), "tool_use", None),
+    (calling("{}", "stop"), None, "tool_use", "whole_calls"),
+    (calling("{}", "length"), None, "length", None),
+    (chat(None, function_call={"name": "f", "arguments": "{}"}, reason="function_call"), None, "tool_use", None),
+    (chat(None, "tool_calls", tool_calls=[{"custom": {"name": "f", "input": "{x"}}]), None, "tool_use", None),
+    (response([{"type": "apply_patch_call"}]), None, "tool_use", "whole_calls"),
+    (gemini([{"functionCall": {"name": "f", "willContinue": True}}]), None, "error (malformed_tool_call)", "broken_arguments"),
+    (chat("I will.", "tool_calls"), None, "error (malformed_tool_call)", "missing_calls"),
+    (capped("I will", 20, "tool_calls"), ask(max_tokens=20), "length (output_budget)", "missing_calls"),
+    # no_output
+    (chat(""), ask(), "error (empty_output)", "no_output"),
+    (chat(""), ask(**AFTER_TOOL), "stop (end_turn)", None),
+    (capped("", 30, reasoning=30), ask(max_tokens=20, **AFTER_TOOL), "length (reasoning_budget)", "no_output"),
+    (capped("", 20), ask(max_tokens=20), "length (output_budget)", "no_output"),
+    (capped("", 30), ask(max_tokens=20), "error (empty_output)", "no_output"),
+    (message([THOUGHT], "stop_sequence", 20), ask(max_tokens=20), "error (stop_sequence)", "no_output"),
+    (gemini([{"inlineData": {}}]), None, "stop", None),
+    (message([{"type": "server_tool_use", "id": "s", "name": "web_search"}]), None, "stop (end_turn)", None),
+    ({"object": "text_completion", "choices": [{"text": "", "finish_reason": "stop"}]}, None, "stop", None),
+    ({"message": {"content": ""}, "done": True, "done_reason": "load"}, None, "stop (end_turn)", None),
+    # text_at_cap
+    (capped(CUT), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(CUT), ask(max_tokens=21), "stop (end_turn)", None),
+    (capped(CUT, 8), ask(max_tokens=8), "length (output_budget)", "text_at_cap"),
+    (capped(CUT, 7), ask(max_tokens=7), "stop (end_turn)", None),
+    (capped(CUT, 22), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped("four", 90), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped(CUT, 90, reasoning=80), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped('It said "done."'), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped("完成了。"), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped("```\nx\n```"), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped('{"a": 1}'), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped('{"a": "Done.'), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped("```\n# Done."), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped("1. Boil.\n2."), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped("Done.\n\n"), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (message(CUT, "stop_sequence", 20), ask(max_tokens=20), "stop (stop_sequence)", None),
+    (response(CUT, tokens=20, max_output_tokens=20), None, "length (output_budget)", "text_at_cap"),
+    (choices("stop", "stop", tokens=38), ask(max_tokens=20, n=2), "stop (end_turn)", None),
+    (choices("stop", "length", tokens=38), ask(max_tokens=20, n=2), "length (output_budget)", None),
+    # text_at_window, abandoned_run
+    (unlabelling(CUT, 246), None, "length (context_window)", "text_at_window"),
+    (unlabelling(CUT, 245), None, "stop", None),
+    (unlabelling(CUT, 118), None, "stop", None),
+    (unlabelling("Done.", 246), None, "stop", None),
+    (response(CUT, tokens=246), None, "stop", None),
+    (capped("0" * 31, 0, prompt=0), None, "interrupted (no_reason)", "abandoned_run"),
+    (capped("0" * 29, 0, prompt=0), None, "stop", None),
+    (capped("0" * 31, 31), None, "stop", None),
+    # unclosed_json
+    (chat('{"a": {"b": 1'), ask(stop=["}"]), "error (stop_sequence)", "unclosed_json"),
+    (chat('{"a": 1'), ask(stop=["}"], **JSON_MODE), "stop", None),
+    (chat('{"a": 1'), ask(stop=[","], **JSON_MODE), "error (stop_sequence)", "unclosed_json"),
+    (chat('{"a": 1'), ask(stop=[","]), "stop", None),
+    (chat('{"a": 1'), ask(**JSON_MODE), "error", "unclosed_json"),
+    (chat('{"a": 1'), ask(response_format={"type": "text"}), "stop (end_turn)", None),
+    (chat("Sure! ```json\n{}\n```"), ask(**JSON_MODE), "stop (end_turn)", None),
+    # The causes of length
+    (capped(CUT, 20, "length"), ask(max_tokens=20), "length (output_budget)", None),
+    (capped(CUT, 18, "length"), ask(max_tokens=20), "length (output_budget)", None),
+    (capped(CUT, 17, "length"), ask(max_tokens=20), "length", None),
+    (capped(CUT, 20, "length"), None, "length", None),
+    (capped(CUT, 12, "length", prompt=500), ask(max_tokens=99), "length (context_window)", None),
+    (capped(CUT, 12, "length", prompt=199_988), ask(), "length (context_window)", None),
+    (capped(CUT, 12, "length", prompt=500), ask(max_tokens=12), "length (output_budget)", None),
+    (capped(CUT, 12, "length", prompt=500), None, "length", None),
+    (capped(CUT, 256, "length", prompt=0), ask(max_tokens=999), "length", None),
+    (capped("", 0, "length", prompt=512), ask(max_tokens=99), "length", None),
+    (capped("", 20, "length", reasoning=20), None, "length (reasoning_budget)", None),
+    (capped("So", 20, "length", reasoning=18), ask(max_tokens=20), "length (reasoning_budget)", None),
+    (capped("So", 20, "length", reasoning=17), ask(max_tokens=20), "length (output_budget)", None),
+    (chat("<think>Hm", "length"), None, "length (reasoning_budget)", None),
+    (chat("<think>Hm</think>So", "length"), None, "length", None),
+    (message([THOUGHT], "max_tokens"), None, "length (reasoning_budget)", None),
+    (message(CUT, "max_tokens"), None, "length (output_budget)", None),
+    (message(CUT, "model_context_window_exceeded"), None, "length (context_window)", None),
+    (sse(*[chunk("a")] * 10, chunk(None, "length")), ask(max_tokens=10), "length (output_budget)", None),
+    (sse(*[chunk("a")] * 5, chunk(None, "length")), ask(max_tokens=10), "length", None),
+    (chat(LOOP, "length"), None, "length (repetition_loop)", None),
+    (chat("", "length", reasoning_content=LOOP), None, "length (repetition_loop)", None),
+    (calling('{"a": "' + LOOP, "length"), None, "length (repetition_loop)", None),
+    (chat(LOOP), None, "stop", None),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("body", "request_", "summary", "rule"), CASES, ids=range(len(CASES)))
+def test_verdict(body, request_, summary, rule):
+    ending = lastword.diagnose(body, request_)
+    assert (ending.summary, ending.rule) == (summary, rule)
+    assert ending.complete == (ending.finish in ("stop", "tool_use"))
+    assert ending.complete or ending.advice
+
+
+def test_every_rule_has_a_case():
+    assert {rule.name for rule in RULES} == {rule for *_, rule in CASES if rule}
+
+
+def test_no_word_has_two_meanings():
+    words = [word.lower() for listed in WORDS.values() for word in listed]
+    assert len(words) == len(set(words))
+
+
+@pytest.mark.parametrize(
+    ("text", "period"),
+    [
+        ("ab" * 150, 2),
+        ("ab" * 149, None),
+        ("Intro. " + "0" * 300 + "\ufffd", 1),
+        ("".join(map(str, range(200))) * 3, 490),
+        ("".join(map(str, range(200))) * 2, None),
+        ("ab" * 200 + " and then it ended differently", None),
+        ("".join(f"| row {n} | same ending of each row |\n" for n in range(50)), None),
+    ],
+)
+def test_loop_period(text, period):
+    assert period_of(text, 300) == period
+
+
+def test_a_servers_own_reasons():
+    assert lastword.diagnose(chat(reason="eos_reached"), reasons={"eos_reached": "stop"}).complete
+    assert lastword.diagnose(sse(chunk("Hi."), "[DONE]"), reasons={"": "stop"}).complete
+    assert not lastword.diagnose(sse(chunk("Hi.")), reasons={"": "stop"}).complete
+    with pytest.raises(ValueError, match="reasons takes the finishes"):
+        lastword.diagnose(chat(), reasons={"x": "fine"})
+
+
+@pytest.mark.parametrize(
+    ("body", "request_", "phrases"),
+    [
+        (capped(CUT, 20, "length"), ask(max_tokens=20), ["max_tokens=20"]),
+        (capped("", 256, "length", reasoning=256), ask(max_completion_tokens=256), ["256 tokens", "max_completion_tokens"]),
+        (capped(CUT, 12, "length", prompt=500), ask(max_tokens=99), ["512 tokens", "less input"]),
+        (chat(LOOP, "length"), None, ["period of 21 characters"]),
+        (capped(CUT), ask(max_tokens=20), ['label was "stop"', "text_at_cap"]),
+        (chat(reason=None), None, ['reasons={"": "stop"}']),
+        (chat(reason="novel"), None, ['reasons={"novel": "stop"}']),
+        (chat(), ask(stop="\n\n"), ["whitespace"]),
+        ({"error": {"code": 429, "message": "Try again in 1m30s."}}, None, ["429", "90 s"]),
+    ],
+)  # fmt: skip
+def test_advice_gives_the_numbers_and_the_fix(body, request_, phrases):
+    advice = lastword.diagnose(body, request_).advice
+    assert all(phrase in advice for phrase in phrases), advice
+
+
+def test_a_long_reason_is_bounded_and_kept_out_of_the_advice():
+    ending = lastword.diagnose(chat(reason="secret\x1b " * 500))
+    assert len(ending.raw) == 64
+    assert "secret" not in ending.advice
+
+
+def test_json_that_sdks_accept_is_read():
+    halves = b'data: {"choices":[{"delta":{"content":"\\ud83c"},"logprobs":-Infinity}]}\n\n'
+    halves += b'data: {"choices":[{"delta":{"content":"\\udf3b"},"finish_reason":"stop"}]}\n\n'
+    assert lastword.unwrap(halves) == "🌻"
+
+
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        [function('{"a":1}', "f", "1", index=0), function("{}", "g", "2", index=0)],
+        [function('{"a"', "f", "1"), function(":1}", None, None), function("{}", "g", "2")],
+        [function("", "f", "1", index=3), function("{}", "g", "2", index=9), function('{"a":1}', "f", "1", index=3)],
+    ],
+)  # fmt: skip
+def test_calls_are_told_apart_however_they_are_numbered(fragments):
+    body = sse(*(chunk(tool_calls=[entry]) for entry in fragments), chunk(None, "tool_calls"))
+    calls = [(call.id, call.name, call.arguments) for call in lastword.tool_calls(body)]
+    assert calls == [("1", "f", {"a": 1}), ("2", "g", {})]
+
+
+def test_geminis_streamed_arguments():
+    def piece(path, **value):
+        call = {"partialArgs": [{"jsonPath": path, **value}], "willContinue": True}
+        return gemini([{"functionCall": call}], None)
+
+    body = sse(
+        gemini([{"functionCall": {"name": "f", "willContinue": True}}], None),
+        piece("$.to[0].name", stringValue="Pa"),
+        piece("$.to[0].name", stringValue="ris"),
+        piece("$['a.b']", numberValue=2),
+        gemini([{"functionCall": {}}]),
+    )
+    assert lastword.tool_calls(body)[0].arguments == {"to": [{"name": "Paris"}], "a.b": 2}
