@@ -2,23 +2,38 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from types import ModuleType
 from typing import Any, TypeVar, Unpack
 
-from lastword.clients.http_clients import guard_http, guarding_of, library_of
+from lastword.clients.http_clients import library_of
+from lastword.clients.sdks import ChoosePolicy, Unguardable, guarded_http
 from lastword.policy import Policy, PolicyFields
 
 Client = TypeVar("Client")
 
 # By the package of the client's class: the module in `clients.sdks` that knows its insides.
-_ADAPTERS = {"openai": "stainless", "anthropic": "stainless", "ollama": "ollama"}
+_ADAPTERS = {
+    "openai": "stainless",
+    "anthropic": "stainless",
+    "google.genai": "genai",
+    "botocore": "boto",
+    "cohere": "cohere",
+    "mistralai": "mistral",
+    "ollama": "ollama",
+}
 
-_GUARDABLE = "the clients of openai and anthropic, and httpx and httpx2 clients"
+_GUARDABLE = (
+    "It guards the clients of openai, anthropic, google-genai, cohere, mistralai and ollama, "
+    "boto3's bedrock-runtime client, and httpx and httpx2 clients. Give a framework one of those, "
+    "or lastword.http_client()."
+)
 
 
 def guard(client: Client, policy: Policy | None = None, **fields: Unpack[PolicyFields]) -> Client:
     """A client of the same type, whose answers are whole, repaired if need be, or raise.
 
-    The original stays unguarded. Guarding a guarded client only changes its policy.
+    The original stays unguarded, except for a boto3 client, which is guarded in place. Guarding a
+    guarded client only changes its policy. What cannot be guarded raises `TypeError`.
     """
     if policy is not None and not isinstance(policy, Policy):
         raise TypeError(f"policy must be a lastword.Policy, not {type(policy).__name__}.")
@@ -26,14 +41,28 @@ def guard(client: Client, policy: Policy | None = None, **fields: Unpack[PolicyF
     def choose_policy(earlier: Policy | None) -> Policy:
         return (policy or earlier or Policy()).replace(**fields)
 
+    try:
+        guarded: Client = _guard(client, choose_policy)
+    except (Unguardable, AttributeError) as obstacle:
+        why = f"{obstacle} " if isinstance(obstacle, Unguardable) and obstacle.args else ""
+        cause = obstacle if isinstance(obstacle, AttributeError) else None
+        raise TypeError(f"lastword cannot guard {_described(client)}. {why}{_GUARDABLE}") from cause
+    return guarded
+
+
+def _guard(client: object, choose_policy: ChoosePolicy) -> Any:
     if library_of(client):
-        guarding = guarding_of(client)
-        return guard_http(client, choose_policy(guarding.policy if guarding else None))
+        return guarded_http(client, None, choose_policy)
     for kind in type(client).__mro__:
-        if adapter := _ADAPTERS.get(package := kind.__module__.partition(".")[0]):
-            module = import_module(f"lastword.clients.sdks.{adapter}")
-            guard_client: Callable[..., Any] = module.guard_client
-            guarded: Client | None = guard_client(client, package, choose_policy)
-            if guarded is not None:
-                return guarded
-    raise TypeError(f"lastword cannot guard a {type(client).__name__}. It guards {_GUARDABLE}.")
+        for package, adapter in _ADAPTERS.items():
+            if f"{kind.__module__}.".startswith(f"{package}."):
+                module = import_module(f"lastword.clients.sdks.{adapter}")
+                guard_client: Callable[..., Any] = module.guard_client
+                return guard_client(client, package, choose_policy)
+    raise Unguardable
+
+
+def _described(thing: object) -> str:
+    if isinstance(thing, ModuleType | type):
+        return f"the {'class' if isinstance(thing, type) else 'module'} {thing.__name__}"
+    return f"this {type(thing).__name__}"
