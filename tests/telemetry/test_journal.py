@@ -37,8 +37,13 @@ def test_version_1_opens_whole():
     lines = (RELEASED / "v1.jsonl").read_bytes().splitlines()
     records = [journal.decode(line) for line in lines]
     assert Counter(r.outcome for r in records) == {
-        **{"whole": 3, "repaired": 10, "accepted": 2, "marked": 1},
-        **{"raised": 6, "passed": 1, "left": 1},
+        "whole": 3,
+        "repaired": 10,
+        "accepted": 2,
+        "marked": 1,
+        "raised": 6,
+        "passed": 1,
+        "left": 1,
     }
     assert (records[4].first_finish, records[4].cause) == (Finish.LENGTH, Cause.END_TURN)
     for line, decoded in zip(lines, records, strict=True):

@@ -15,7 +15,9 @@ from tests.telemetry.records import ending_of, record, repaired
 @pytest.mark.parametrize(
     ("outcome", "level"),
     {
-        **{"whole": "DEBUG", "marked": "WARNING", "raised": "WARNING"},
+        "whole": "DEBUG",
+        "marked": "WARNING",
+        "raised": "WARNING",
         **dict.fromkeys(["repaired", "accepted", "passed", "left"], "INFO"),
     }.items(),
 )
