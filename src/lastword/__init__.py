@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from lastword.checks.extract import extract
 from lastword.checks.watch import watch
 from lastword.checks.whole import diagnose, tool_calls, unwrap
 from lastword.clients.context import capture, options
@@ -61,6 +62,7 @@ __all__ = [
     "async_http_client",
     "capture",
     "diagnose",
+    "extract",
     "guard",
     "http_client",
     "options",

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextvars import copy_context
 from typing import Protocol
 
 from lastword import telemetry
@@ -32,6 +33,7 @@ class Exchange:
             policy = policy.replace(**fields)
         self.call = Call(dialect, request, policy, now=time.monotonic(), clock_time=time.time())
         self._captures = captures.get()
+        self._began_in = copy_context()
         self._sdks = sdks
         self._error: Exception | None = None
 
@@ -56,7 +58,7 @@ class Exchange:
                 self._error = error_under(step.ending, self._sdks)
                 self._error.__suppress_context__ = True
             elif step.untouched and (step.outcome != "whole" or call.policy.observing):
-                self._error = error
+                self._error = None if type(error) is TimeoutError else error
         return step
 
     def raise_if_failed(self) -> None:
@@ -74,4 +76,4 @@ class Exchange:
         if not self.done or self.done.outcome != "passed":
             for endings in self._captures:
                 endings.append(ending)
-        telemetry.report(ending, self.call.policy)
+        telemetry.report(ending, self.call.policy, self._began_in)

@@ -8,7 +8,7 @@ import sys
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from lastword.checks.sdk_errors import SDK_ERRORS
+from lastword.checks.sdk_errors import sdks_named_in
 from lastword.clients.exchange import Exchange
 from lastword.clients.http_responses import buffered_response, streamed_response
 from lastword.clients.http_upstream import AsyncHttpUpstream, HttpUpstream, Signer
@@ -122,7 +122,7 @@ class _Guarded:
 
 def _sdks_behind(request: Any) -> tuple[str, ...]:
     agent = request.headers.get("user-agent", "").lower()
-    if named := tuple(sdk for sdk in SDK_ERRORS if sdk in agent):
+    if named := sdks_named_in(agent):
         return named
     # A framework may have replaced the user agent, but leaves this header.
     return ("openai", "anthropic") if "x-stainless-lang" in request.headers else ()

@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any
 
 from lastword.clients.exchange import Exchange
-from lastword.clients.http_upstream import AsyncHttpUpstream, HttpUpstream
+from lastword.clients.http_upstream import AsyncHttpUpstream
+from lastword.clients.pump import Upstream
 
 _OF_THE_OLD_BODY = ("content-length", "content-encoding")
 
@@ -51,13 +52,13 @@ def streamed_response(exchange: Exchange, upstream: Any, chunks: Any) -> Any:
 @cache
 def _stream_class(lib: Any, is_async: bool) -> Any:
     """httpx checks that a response's stream is of its own library's class."""
-    bases = (_AsyncBody, lib.AsyncByteStream) if is_async else (_Body, lib.SyncByteStream)
+    bases = (_AsyncBody, lib.AsyncByteStream) if is_async else (GuardedBody, lib.SyncByteStream)
     return type("GuardedStream", bases, {})
 
 
-class _Body:
+class GuardedBody:
     def __init__(
-        self, exchange: Exchange, upstream: HttpUpstream, chunks: Generator[bytes, None, None]
+        self, exchange: Exchange, upstream: Upstream, chunks: Generator[bytes, None, None]
     ) -> None:
         self.exchange, self.upstream, self.chunks = exchange, upstream, chunks
 

@@ -1,14 +1,14 @@
 """An httpx or httpx2 client as the upstream of a call. `lib` is whichever module it is from."""
 
 import socket
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, cast
 
 from lastword.clients.exchange import Head
 from lastword.ending import Cause
 
-Signer = Callable[[Any], None]
+Signer = Callable[[Any], Awaitable[None] | None]
 """Signs an edited request again, in place."""
 
 _OF_THE_OLD_BODY = ("content-length", "transfer-encoding", "content-encoding", "idempotency-key")
@@ -38,8 +38,6 @@ class _HttpUpstream:
             request = self.lib.Request(
                 "POST", request.url, headers=headers, content=body, extensions=request.extensions
             )
-            if self._sign:
-                self._sign(request)
         if patience is not None:
             # Only for the head: the transport looks the timeout up again for the body.
             timeouts = request.extensions.setdefault("timeout", {})
@@ -65,6 +63,8 @@ class HttpUpstream(_HttpUpstream):
     def send(self, body: bytes | None, patience: float | None) -> Head:
         request = self._prepare(body, patience)
         try:
+            if body is not None and self._sign:
+                self._sign(request)
             self.response = self._send(request)
         finally:
             self._restore(request, patience)
@@ -95,6 +95,8 @@ class AsyncHttpUpstream(_HttpUpstream):
     async def send(self, body: bytes | None, patience: float | None) -> Head:
         request = self._prepare(body, patience)
         try:
+            if body is not None and self._sign and (signing := self._sign(request)):
+                await signing
             self.response = await self._send(request)
         finally:
             self._restore(request, patience)

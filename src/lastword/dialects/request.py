@@ -160,6 +160,11 @@ class Request:
         return False
 
     @property
+    def signs_thinking(self) -> bool:
+        """Whether its thinking can be sent back only with a signature."""
+        return True
+
+    @property
     def ceiling(self) -> int | None:
         """A budget that repair must not go above, whatever the model takes."""
         return None

@@ -23,6 +23,8 @@ class Attempt:
     ending = Ending(Finish.INTERRUPTED)
     over = False
     """Nothing that follows in this response matters."""
+    aborted = False
+    """lastword stopped reading it, so it cannot be passed on as it is."""
     first_token: float | None = None
     longest_gap = 0.0
     streamed = False

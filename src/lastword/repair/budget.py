@@ -32,6 +32,10 @@ class Budget:
         if attempt.action not in ("first", "resume"):
             self.tokens_left -= attempt.output_tokens
 
+    def affords_probe(self, tokens: int) -> bool:
+        """A probe is of use only if a continuation can follow it."""
+        return self.requests_left > 1 and self.tokens_left > tokens
+
     def note_cut(self, attempt: Attempt) -> None:
         size = attempt.request.cap or attempt.output_tokens // attempt.request.count
         if attempt.action in ("prefill", "quote"):

@@ -23,7 +23,7 @@ class BufferedDraft(Draft):
     _body: bytes | None = None
     """The body with the spare content too; None if no attempt gave a readable one."""
     _choices: tuple[Ending, ...] = ()
-    """With several choices, those in `_base`."""
+    """With several choices, the ending of each in `_body`."""
     _ready = b""
 
     def begin(self, attempt: Attempt) -> None:
@@ -32,13 +32,11 @@ class BufferedDraft(Draft):
     def feed(self, data: bytes, now: float) -> bytes:
         self._received.append(data)
         self._size += len(data)
-        if self._size > self.limits.held:
-            self._received.clear()
-            self.refuse("The response", self.limits.held)
+        self.check_size("The response", self._size, self.limits.held)
         return b""
 
     def finish_reading(self, *, broke: bool) -> None:
-        self.original = b"".join(self._received)
+        self.original = b"" if self.attempt.aborted else b"".join(self._received)
         self._received.clear()
         self._is_object = read_into(self.attempt.reader, self.original)
         self._is_junk = self._is_object or not is_cut_response(self.original)
@@ -52,18 +50,25 @@ class BufferedDraft(Draft):
         if attempt.seam:
             added = attempt.seam.feed(attempt.ending.text)
             added += close_seam(attempt, calls_follow=attempt.has_calls)
-        if not attempt.joined or not (self._is_object or self._base is None):
+        if self._base is not None and not self._is_object and attempt.ending.complete:
+            attempt.joined = False  # A stream, where a body was asked for, cannot be merged.
+        if not attempt.joined:
             return
+        choice = attempt.reader.first
+        is_answer = self._is_object and bool(choice.reason is not None or choice.content)
         if self._base is None:
-            self._body = self.original
-            self._editable = self._is_object and attempt.reader.first.reason is not None
+            self._body, self._editable = self.original, is_answer
+            self._choices = attempt.ending.choices
+        elif not is_answer:
+            return
         elif self._choices:
             self._merge_choices()
-        elif attempt.reader.first.content or attempt.ending.complete:
+        else:
             later = loads(self.original.lstrip(BLANK))
             self.dialect.editor.merge(loads(self._base), later, added)
             self._body = dumps(later)
         self.spare = attempt.ending.text if added is None else added
+        self.note_calls(text_grew=bool(self.spare))
 
     def _merge_choices(self) -> None:
         """Puts the new choices in the places of those that were not whole."""
@@ -80,7 +85,7 @@ class BufferedDraft(Draft):
         for at, (choice, ending) in zip(gaps, new, strict=False):
             body[key][at], endings[at] = {**choice, "index": at}, ending
         self._body = dumps(body)
-        attempt.merged = overall(endings)
+        self._choices, attempt.merged = tuple(endings), overall(endings)
 
     def restarted(self) -> Self:
         fresh = type(self)(self.dialect, self.policy, self.limits)
@@ -89,16 +94,14 @@ class BufferedDraft(Draft):
         fresh._editable = self._base is not None
         if self.whole_choices:
             fresh._base = fresh._body = self._edited_body()
-            fresh._choices, fresh._editable = self.attempt.verdict.choices, True
+            fresh._choices, fresh._editable = self._choices, True
         return fresh
 
     @property
     def whole_choices(self) -> int:
-        if not (self._editable and self.dialect.editor.CHOICES):
-            return 0
-        choices = self.attempt.verdict.choices or self._choices
-        asked = len(self._choices) or self.attempt.request.count
-        return sum(choice.complete for choice in choices) if len(choices) == asked else 0
+        # Several prompts in one completion request give more choices than it counts.
+        asked = self._base is not None or len(self._choices) == self.attempt.request.count
+        return sum(choice.complete for choice in self._choices) if self._editable and asked else 0
 
     def keep(self) -> None:
         if self._editable:
@@ -121,7 +124,7 @@ class BufferedDraft(Draft):
         self._ready = self._body or self.original
 
     def cut_short(self, ending: Ending, marker: str, usage: Json | None) -> bool:
-        if not (self._body and (self._editable or (self._is_object and self.text))):
+        if not self._editable:
             return False
         editor, body = self.dialect.editor, loads(self._edited_body())
         # Each choice is edited as if it were a body's only one.

@@ -101,7 +101,8 @@ class Call:
     @property
     def has_clocks(self) -> bool:
         policy = self.policy
-        return bool(policy.first_token_timeout or policy.idle_timeout) and self.request.stream
+        is_set = bool(policy.first_token_timeout or policy.idle_timeout)
+        return is_set and self.request.stream and not policy.observing
 
     def patience(self, now: float) -> float | None:
         """How long the driver may wait for the response's head or its next bytes."""
@@ -168,7 +169,8 @@ class Call:
             draft.take_stock()
             if attempt.joined and (outcome := self._outcome_if_deliverable()):
                 return self._deliver(draft, outcome)
-            if not self._best or draft.is_better_than(self._best):
+            resumes = attempt.joined and attempt.request.resumed(attempt.reader)
+            if not self._best or resumes or draft.is_better_than(self._best):
                 self._best = draft
         self._planner = self._planner or Planner(self.dialect, attempt, self.policy)
         try:
@@ -232,6 +234,8 @@ class Call:
     def _outcome_if_deliverable(self) -> Outcome | None:
         attempt, policy = self.attempt, self.policy
         verdict = attempt.verdict
+        if attempt.aborted and not (policy.observing and self.streaming):
+            return None
         if verdict.complete:
             return "whole" if attempt.action == "first" else "repaired"
         for ending in verdict.choices or (verdict,):

@@ -5,7 +5,7 @@ from typing import Self
 
 from lastword.dialects import Dialect
 from lastword.dialects.problems import own_problem
-from lastword.ending import WHOLE, Ending, Finish
+from lastword.ending import WHOLE, Cause, Ending, Finish
 from lastword.jsontext import Json
 from lastword.limits import Limits
 from lastword.policy import Policy
@@ -25,6 +25,8 @@ class Draft(ABC):
     settled = ""
     kept = ""
     spare = ""
+    led_to_call = False
+    """The text was whole, and what was cut is a tool call after it."""
     _is_junk = False
 
     def __init__(self, dialect: Dialect, policy: Policy, limits: Limits) -> None:
@@ -99,7 +101,7 @@ class Draft(ABC):
     def settle(self) -> None:
         """Keeps all of a paused turn."""
         self.keep()
-        self.settled, self.kept = self.text, ""
+        self.settled, self.kept, self.led_to_call = self.text, "", False
 
     @abstractmethod
     def deliver(self, usage: Json | None) -> None:
@@ -117,10 +119,20 @@ class Draft(ABC):
     def take(self, *, last: bool) -> bytes:
         """The bytes that are ready for the caller."""
 
-    def refuse(self, what: str, limit: int) -> None:
-        message = f"{what} is larger than the limit of {limit:,} bytes."
-        self.attempt.reader.fail(own_problem(message, transient=False))
-        self.attempt.over = True
+    def refuse(self, problem: str) -> None:
+        self.attempt.reader.fail(own_problem(problem, transient=False))
+        self.attempt.over = self.attempt.aborted = True
+
+    def check_size(self, what: str, size: int, limit: int) -> None:
+        if size > limit:
+            self.refuse(f"{what} is larger than the limit of {limit:,} bytes.")
+
+    def note_calls(self, *, text_grew: bool) -> None:
+        attempt = self.attempt
+        if attempt.has_calls or attempt.ending.cause is Cause.MALFORMED_TOOL_CALL:
+            self.led_to_call = True
+        elif text_grew:
+            self.led_to_call = False
 
     def reason_for(self, ending: Ending) -> str:
         """The provider's reason if it is true, else the dialect's word for such an ending."""

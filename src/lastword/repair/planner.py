@@ -7,22 +7,25 @@ from lastword.dialects import Dialect
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
 from lastword.jsontext import loads, opens_structure
-from lastword.policy import Policy
+from lastword.policy import OnLength, Policy
 from lastword.record import Action
 from lastword.repair import continuation
 from lastword.repair.attempt import Attempt
 from lastword.repair.budget import Budget, NoRepair
 from lastword.repair.draft import HALF_CHARACTER, Draft
 from lastword.repair.memory import knowledge_of
+from lastword.repair.remedies import Remedy, remedy_for
 from lastword.repair.seam import ReplaySeam
 
 _FIRST_BACKOFF = 0.5
 _WORDS_PER_TOKEN = 0.5  # About two thirds of the true rate, since models overshoot.
 _SHORTEN = "Keep your whole answer under {words} words, and bring it to a proper end."
 
-_RESENT_ONCE = (Cause.MALFORMED_TOOL_CALL, Cause.EMPTY_OUTPUT, None)
-_PROVIDERS_FAULT = (Cause.OVERLOADED, Cause.RATE_LIMIT, Cause.PROVIDER_ERROR)
-_NEVER_RESENT = (Finish.CONTENT_FILTER, Finish.REFUSAL, Finish.UNKNOWN, Finish.PAUSE)
+_RESENDS: dict[Remedy, Action] = {
+    Remedy.MORE_BUDGET: "raise_budget",
+    Remedy.LESS_INPUT: "shrink",
+    Remedy.FEWER_STOPS: "drop_stop",
+}
 
 
 class Plan(NamedTuple):
@@ -38,24 +41,28 @@ class Planner:
         """The request for the part of the answer that is not settled yet."""
         self.fault = first
         """The latest attempt that took the answer as far as it is."""
+        self.remedy = Remedy.NONE
+        """For that attempt."""
         self.budget = Budget(first, policy)
         self.known = knowledge_of(first.request)
         self._prefill: bool | None = None
         self._failed_seams: list[str] = []
         self._text_at_seam = 0
-        self._calls_were_cut = False
         self._resent_once = False
         self._shortened = self._pauses = self._waits = 0
 
     def next(self, attempt: Attempt, draft: Draft | None) -> Plan:
         """`draft` is the best one so far. Raises NoRepair."""
         self.budget.charge(attempt)
-        if attempt.joined and (resumed := attempt.request.resumed(attempt.reader)):
+        can_resume = attempt.joined and draft is not None and draft.can_keep
+        if can_resume and (resumed := attempt.request.resumed(attempt.reader)):
             return self._resume(resumed)
         if attempt.action == "probe":
             self._learn_from_probe(attempt)
-        elif attempt.action != "first" and not attempt.answered and not _is_cut(attempt.ending):
+        elif not (attempt.answered or attempt.action == "first" or _is_cut(attempt.ending)):
             self._learn_from_rejection(attempt)
+        elif not attempt.joined:
+            self._learn_from_failed_seam(attempt)
         else:
             self._learn_from_answer(attempt)
         self._check_allowed(attempt, draft)
@@ -71,7 +78,7 @@ class Planner:
             raise NoRepair(
                 f"it paused more than Policy.max_pauses ({self.policy.max_pauses}) times"
             )
-        self.base, self._calls_were_cut = resumed, False
+        self.base = resumed
         return Plan(self._attempt("resume", resumed))
 
     # What an attempt teaches
@@ -87,8 +94,8 @@ class Planner:
             return
         if attempt.status not in (400, 413, 422, 500):
             raise NoRepair
-        if corrected := attempt.request.corrected(problem):
-            self.base = self.base.with_cap(self.base.cap or 1).corrected(problem) or corrected
+        if attempt.request.corrected(problem) and (cap := attempt.request.cap):
+            self.base = self.base.with_cap(cap).corrected(problem) or self.base
         elif attempt.action == "prefill" and problem.rejects_prefill:
             self._prefill = self.known.honours_prefill = False
         elif self.budget.learn_limit(attempt, problem, self.known):
@@ -100,52 +107,37 @@ class Planner:
         else:
             raise NoRepair
 
-    def _learn_from_answer(self, attempt: Attempt) -> None:
-        if not attempt.joined:
-            if (
-                attempt.ending.finish in _NEVER_RESENT
-                or attempt.ending.cause is Cause.REPETITION_LOOP
-            ):
+    def _learn_from_failed_seam(self, attempt: Attempt) -> None:
+        ending = attempt.ending
+        if self.remedy is Remedy.ONCE_MORE:
+            raise NoRepair
+        if not (ending.complete or attempt.mismatched):
+            remedy = remedy_for(attempt, self.policy)
+            if remedy is Remedy.NONE:
                 raise NoRepair
-            if attempt.ending.cause is Cause.REASONING_BUDGET:
+            if remedy is Remedy.MORE_BUDGET:
                 self.budget.note_cut(attempt)
-            if attempt.seam_refused:
-                self._failed_seams.append(attempt.action)
-            return
-        self.fault = attempt
-        self._calls_were_cut |= (
-            attempt.has_calls or attempt.ending.cause is Cause.MALFORMED_TOOL_CALL
-        )
-        for ending in attempt.verdict.choices or (attempt.verdict,):
-            if not ending.complete:
-                self._check_repairable(attempt, ending)
-        ending = attempt.verdict
-        if ending.cause is Cause.CONTEXT_WINDOW:
-            self._shrink()
-        elif ending.finish is Finish.LENGTH:
-            self.budget.note_cut(attempt)
-        elif ending.cause is Cause.STOP_SEQUENCE:
-            fired = ending.stop_sequence
-            self.base = self.base.with_stops([s for s in self.base.stops if fired and s != fired])
-        elif ending.finish is Finish.ERROR and ending.cause in _RESENT_ONCE:
-            if self._resent_once:
-                raise NoRepair
-            self._resent_once = True
+        if attempt.seam_refused:
+            self._failed_seams.append(attempt.action)
 
-    def _check_repairable(self, attempt: Attempt, ending: Ending) -> None:
-        finish, cause = ending.finish, ending.cause
-        if finish in _NEVER_RESENT or finish in self.policy.accept or ending.refusal:
-            raise NoRepair
-        if cause in (Cause.NO_REASON, Cause.REPETITION_LOOP):
-            raise NoRepair
-        if finish is Finish.LENGTH and self.policy.on_length == "fail":
-            raise NoRepair
-        if cause is Cause.STOP_SEQUENCE:
-            is_json = self.base.wants_json or ending.text or ending.tool_calls
-            if not (is_json and self.base.stops):
+    def _learn_from_answer(self, attempt: Attempt) -> None:
+        self.fault, self.remedy = attempt, remedy_for(attempt, self.policy)
+        match self.remedy:
+            case Remedy.NONE:
                 raise NoRepair
-        elif cause in _PROVIDERS_FAULT and not is_transient(attempt.reader):
-            raise NoRepair
+            case Remedy.MORE_BUDGET:
+                self.budget.note_cut(attempt)
+            case Remedy.LESS_INPUT:
+                self._shrink()
+            case Remedy.FEWER_STOPS:
+                fired = attempt.verdict.stop_sequence
+                self.base = self.base.with_stops(
+                    [s for s in self.base.stops if fired and s != fired]
+                )
+            case Remedy.ONCE_MORE:
+                if self._resent_once:
+                    raise NoRepair
+                self._resent_once = True
 
     def _shrink(self) -> None:
         if self.policy.shrink is None or self.base.has_effects:
@@ -163,8 +155,8 @@ class Planner:
             raise NoRepair("the request has effects on the server, so it is never sent twice")
         if attempt.request.client_resumes(attempt.reader):
             raise NoRepair
-        if draft and draft.obstacle:
-            raise NoRepair(draft.obstacle)
+        if draft and (obstacle := draft.obstacle):
+            raise NoRepair(obstacle)
         if draft and draft.committed and not self._can_continue(draft.kept):
             kind = "JSON" if self.base.wants_json or self.base.can_continue else "this output"
             raise NoRepair(
@@ -191,9 +183,8 @@ class Planner:
         return wait
 
     def _repair(self, draft: Draft | None) -> Attempt:
-        strategy, ending = self.policy.on_length, self.fault.verdict
         committed = draft is not None and draft.committed
-        if strategy == "shorten" and _is_cut(ending):
+        if self._strategy == "shorten":
             return self._shorter(committed)
         missing = self.base.count - (draft.whole_choices if draft else 0)
         cap = self.budget.cap(self.known, choices=missing)
@@ -205,19 +196,18 @@ class Planner:
             raise NoRepair(self.budget.shortage(self.known))
         if missing != request.count:
             request = request.with_count(missing)
-        actions: dict[Cause | None, Action] = {
-            Cause.CONTEXT_WINDOW: "shrink",
-            Cause.STOP_SEQUENCE: "drop_stop",
-        }
-        default: Action = "raise_budget" if ending.finish is Finish.LENGTH else "resend"
-        return self._attempt(actions.get(ending.cause, default), request)
+        return self._attempt(_RESENDS.get(self.remedy, "resend"), request)
+
+    @property
+    def _strategy(self) -> OnLength:
+        return self.policy.on_length if self.remedy is Remedy.MORE_BUDGET else "auto"
 
     def _prefers_to_continue(self, draft: Draft, cap: int | None, can_resend: bool) -> bool:
         text = draft.kept + draft.spare
         possible = text.strip() and draft.can_keep and self._can_continue(text)
-        if not possible or self._calls_were_cut or self.policy.on_length == "raise_budget":
+        if not possible or draft.led_to_call or self.policy.on_length == "raise_budget":
             return False
-        if self.policy.on_length == "continue" and _is_cut(self.fault.verdict):
+        if self._strategy == "continue":
             return True
         return not (can_resend and self.budget.is_worth_resending(cap))
 
@@ -235,14 +225,15 @@ class Planner:
         text = draft.kept + draft.spare.rstrip(HALF_CHARACTER)
         if len(text) > self._text_at_seam:
             self._text_at_seam, self._failed_seams = len(text), []
-        only_raises = self.policy.on_length == "raise_budget" and _is_cut(self.fault.verdict)
-        if self._calls_were_cut or only_raises:
+        if draft.led_to_call or self._strategy == "raise_budget":
             if not can_replay:
                 raise NoRepair(self.budget.shortage(self.known))
+            if "replay" in self._failed_seams and not draft.led_to_call:
+                raise NoRepair("the answer, begun again, differed from the text that was delivered")
             attempt = self._attempt("replay", request)
-            attempt.await_seam(ReplaySeam(text), only_calls_matter=self._calls_were_cut)
+            attempt.await_seam(ReplaySeam(text), only_calls_matter=draft.led_to_call)
             return attempt
-        if self._honours_prefill() is None and self.budget.requests_left > 1:
+        if self._honours_prefill() is None and self.budget.affords_probe(continuation.PROBE_TOKENS):
             probe = continuation.PROBE_QUESTION, continuation.PROBE_PREFILL
             return self._attempt("probe", self.base.probe(*probe, continuation.PROBE_TOKENS))
         chosen = continuation.choose(

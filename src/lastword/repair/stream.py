@@ -9,9 +9,8 @@ from typing import Self
 from lastword.diagnosis import LIVE_SPAN, loop_period, may_open_response
 from lastword.diagnosis.evidence import joined
 from lastword.dialects import Dialect
-from lastword.dialects.problems import own_problem
 from lastword.dialects.reader import CALL, FLOW, IDLE, LAST
-from lastword.ending import Ending
+from lastword.ending import Ending, Finish
 from lastword.errors import LimitExceeded
 from lastword.framing import Frame, Framer, framer_for
 from lastword.jsontext import Json, loads
@@ -32,12 +31,15 @@ class StreamDraft(Draft):
 
     def begin(self, attempt: Attempt) -> None:
         self.attempt, self.spare = attempt, ""
+        self._length_before = len(self.text)
         self._read, self._pieces = attempt.reader.read, attempt.reader.text
         self._framer: Framer | None = None
         self._split = self._sniff
         self._head = b""
         self._size = 0
-        self._watches_loops = self.policy.abort_loops or attempt.action not in ("first", "resume")
+        self._watches_loops = attempt.action not in ("first", "resume") or (
+            self.policy.abort_loops and not self.policy.observing
+        )
         self._next_check = 0
         self._spliced = attempt.action != "first"
         self._direct = False
@@ -50,6 +52,7 @@ class StreamDraft(Draft):
         self._counted = 0
         """How many of the reader's pieces of text came in frames that are out or dropped."""
         self._joined_at = 0
+        self._pieces_at_call: int | None = None
         self._from_seam: list[str] = []
         self._seam_event: Json | None = None
         attempt.streamed = True
@@ -76,8 +79,7 @@ class StreamDraft(Draft):
                     return raw
                 self.outlet.ready.append(raw)
         except LimitExceeded as error:
-            attempt.reader.fail(own_problem(str(error), transient=False))
-            attempt.over = True
+            self.refuse(str(error))
         if self._size >= self._next_check:
             self._check()
         return b"" if attempt.over else self.outlet.take(last=False)
@@ -95,13 +97,11 @@ class StreamDraft(Draft):
 
     def _check(self) -> None:
         attempt, limits = self.attempt, self.limits
-        if self._size > limits.response:
-            self.refuse("The stream", limits.response)
-        elif self._held_size + self.outlet.held_size() > limits.held:
-            self.refuse("What must wait for the ending", limits.held)
-        elif self._watches_loops and attempt.reader.first.reason is None:
+        self.check_size("The stream", self._size, limits.response)
+        self.check_size("The held part", self._held_size + self.outlet.held_size(), limits.held)
+        if self._watches_loops and not attempt.over and attempt.reader.first.reason is None:
             attempt.looped = loop_period(attempt.reader.first, LIVE_SPAN)
-            attempt.over |= attempt.looped is not None
+            attempt.over = attempt.aborted = attempt.looped is not None
         self._next_check = self._size + _BYTES_BETWEEN_LOOP_CHECKS * (
             1 if self._watches_loops else 32
         )
@@ -118,6 +118,8 @@ class StreamDraft(Draft):
             kind = LAST
         elif kind == LAST:
             attempt.over, self._read = True, _unread
+        if kind == CALL and self._pieces_at_call is None:
+            self._pieces_at_call = len(self._pieces)
         if not attempt.joined:
             self._take_before_seam(payload, kind, before)
             return
@@ -205,16 +207,15 @@ class StreamDraft(Draft):
             self._join()
         self.kept = joined([self.kept, *self._pieces[self._joined_at : self._counted]])
         # The text after a call's start cannot be delivered without that call.
-        undeliverable = attempt.has_calls and not attempt.ending.complete
-        self.spare = "" if undeliverable else joined(self._pieces[self._counted :])
+        keeps_all = attempt.ending.complete or attempt.ending.finish is Finish.PAUSE
+        self.spare = joined(
+            self._pieces[self._counted : None if keeps_all else self._pieces_at_call]
+        )
+        self.note_calls(text_grew=len(self.text) > self._length_before)
 
     @property
     def committed(self) -> bool:
         return bool(self.kept) and self._is_final
-
-    @property
-    def can_keep(self) -> bool:
-        return not self.attempt.has_calls
 
     @property
     def is_visible(self) -> bool:
@@ -233,7 +234,7 @@ class StreamDraft(Draft):
             return 'part of a tool call was delivered. Use delivery="text" or delivery="buffered"'
         if len(self.attempt.reader.choices) > 1 or self.attempt.request.count > 1:
             return 'a live stream of several choices is not spliced. Use delivery="buffered"'
-        if self.outlet.writer(self.attempt).unsigned:
+        if self.outlet.writer(self.attempt).unsigned and self.attempt.request.signs_thinking:
             return (
                 "part of a signed thinking block was delivered without its signature, so the turn "
                 'could not be sent back. Use delivery="buffered"'

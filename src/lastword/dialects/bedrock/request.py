@@ -32,6 +32,11 @@ class ConverseRequest(Request):
         tools = objects(self.get("toolConfig", "tools"))
         return any("code_interpreter" in str(dig(tool, "systemTool", "name")) for tool in tools)
 
+    @property
+    def signs_thinking(self) -> bool:
+        # Other vendors' models never sign, and an ARN does not say whose model it is.
+        return "claude" in (self.model or "") or self.get(*_THINKING) is not None
+
     def honours_prefill(self) -> bool | None:
         return claude_prefill(self.model, self.get(*_THINKING))
 

@@ -27,11 +27,6 @@ class ConverseWriter(BlockWriter):
             return Place(index, "start", "other" if dig(body, "start") else "text")
         return Place(index, "stop") if name == "contentBlockStop" else None
 
-    @property
-    def unsigned(self) -> bool:
-        # Other vendors' models never sign, and an ARN does not say whose model it is.
-        return super().unsigned and ("claude" in self.model or self.model.startswith("arn:"))
-
     def renumber(self, event: Json, index: int) -> None:
         next(iter(event.values()))["contentBlockIndex"] = index
 

@@ -8,7 +8,9 @@ from lastword.dialects.openai_chat.request import ChatRequest
 from lastword.dialects.openai_chat.write import KEEP_ALIVE, ChatEditor, ChatWriter, error_body
 
 DIALECT = Dialect(
-    paths=re.compile(r"/(chat|fim|agents)/completions$|/v1/chat$"),
+    paths=re.compile(
+        r"/(chat|fim|agents)/completions$|/v1/chat$|/mistralai/models/[^/]+:(streamR|r)awPredict$"
+    ),
     marks=re.compile(
         rb'"chatcmpl-|"prompt_filter_results"|OPENROUTER|"chat\.completion'
         rb'|"choices": ?\[\s*\{.{0,80}"(delta|message)"'

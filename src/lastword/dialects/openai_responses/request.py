@@ -40,6 +40,10 @@ class ResponsesRequest(Request):
             for tool in objects(self.get("tools"))
         )
 
+    @property
+    def signs_thinking(self) -> bool:
+        return "reasoning.encrypted_content" in str(self.get("include"))
+
     def honours_prefill(self) -> bool | None:
         return False if self.route.is_at(*OPENAI_DOMAINS, "chatgpt.com") else None
 

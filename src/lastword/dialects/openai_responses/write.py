@@ -12,6 +12,7 @@ from lastword.jsontext import Json, dig, objects
 
 ADDED, DONE = "response.output_item.added", "response.output_item.done"
 _PART_ADDED, _PART_DONE = "response.content_part.added", "response.content_part.done"
+_TYPES: dict[str, BlockType] = {"message": "text", "reasoning": "thinking"}
 
 
 def output_text(text: str) -> Json:
@@ -65,10 +66,9 @@ class ResponsesWriter(BlockWriter):
     def locate(self, event: Json) -> Place | None:
         kind, key = event.get("type"), key_of(event)
         if kind == ADDED:
-            block: BlockType = "text" if dig(event, "item", "type") == "message" else "other"
-            return Place(key, "start", block)
+            return Place(key, "start", _TYPES.get(str(dig(event, "item", "type")), "other"))
         if kind == DONE:
-            return Place(key, "stop")
+            return Place(key, "stop", signs=True)
         if kind == TEXT_DELTA:
             return Place(key, "delta", "text", event.get("delta") or "")
         return None if key is None else Place(key, "delta")

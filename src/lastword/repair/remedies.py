@@ -1,0 +1,61 @@
+"""Which endings can be repaired, and by what."""
+
+from enum import Enum, auto
+
+from lastword.diagnosis import is_transient
+from lastword.ending import Cause, Ending, Finish
+from lastword.policy import Policy
+from lastword.repair.attempt import Attempt
+
+
+class Remedy(Enum):
+    NONE = auto()
+    AGAIN = auto()
+    """Resend or continue, with the same budget."""
+    ONCE_MORE = auto()
+    MORE_BUDGET = auto()
+    LESS_INPUT = auto()
+    FEWER_STOPS = auto()
+
+
+# A pause is the provider's to take up, and is not listed. Nor is anything that a retry only pays
+# for again: a loop, a filter, a refusal, a missing or unknown reason.
+REMEDIES = {
+    (Finish.LENGTH, None): Remedy.MORE_BUDGET,
+    (Finish.LENGTH, Cause.OUTPUT_BUDGET): Remedy.MORE_BUDGET,
+    (Finish.LENGTH, Cause.REASONING_BUDGET): Remedy.MORE_BUDGET,
+    (Finish.LENGTH, Cause.CONTEXT_WINDOW): Remedy.LESS_INPUT,
+    (Finish.INTERRUPTED, Cause.CONNECTION_LOST): Remedy.AGAIN,
+    (Finish.INTERRUPTED, Cause.STALLED): Remedy.AGAIN,
+    (Finish.ERROR, Cause.OVERLOADED): Remedy.AGAIN,
+    (Finish.ERROR, Cause.RATE_LIMIT): Remedy.AGAIN,
+    (Finish.ERROR, Cause.PROVIDER_ERROR): Remedy.AGAIN,
+    (Finish.ERROR, None): Remedy.ONCE_MORE,
+    (Finish.ERROR, Cause.MALFORMED_TOOL_CALL): Remedy.ONCE_MORE,
+    (Finish.ERROR, Cause.EMPTY_OUTPUT): Remedy.ONCE_MORE,
+    (Finish.ERROR, Cause.STOP_SEQUENCE): Remedy.FEWER_STOPS,
+    (Finish.ERROR, Cause.CONTEXT_WINDOW): Remedy.LESS_INPUT,
+}
+
+
+def remedy_for(attempt: Attempt, policy: Policy) -> Remedy:
+    """With several choices it is the first fault's, provided that each fault has one."""
+    verdict = attempt.verdict
+    faults = [ending for ending in verdict.choices or (verdict,) if not ending.complete]
+    remedies = [_remedy(attempt, ending, policy) for ending in faults]
+    return remedies[0] if remedies and Remedy.NONE not in remedies else Remedy.NONE
+
+
+def _remedy(attempt: Attempt, ending: Ending, policy: Policy) -> Remedy:
+    if ending.finish in policy.accept or ending.refusal:
+        return Remedy.NONE
+    if ending.finish is Finish.LENGTH and policy.on_length == "fail":
+        return Remedy.NONE
+    remedy = REMEDIES.get((ending.finish, ending.cause), Remedy.NONE)
+    if remedy is Remedy.AGAIN and ending.finish is Finish.ERROR:
+        return remedy if is_transient(attempt.reader) else Remedy.NONE
+    if remedy is Remedy.FEWER_STOPS:
+        # A stop string that left no text at all is what the caller asked for, unless it is JSON.
+        is_json = attempt.request.wants_json or ending.text or ending.tool_calls
+        return remedy if is_json and attempt.request.stops else Remedy.NONE
+    return remedy
