@@ -12,6 +12,9 @@ import msgspec
 
 Json = dict[str, Any]
 
+WRONG_SHAPE = (TypeError, AttributeError, KeyError, IndexError)
+"""What comes of using valid JSON that has not the shape that its API documents."""
+
 _decode = msgspec.json.Decoder().decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _encode = msgspec.json.Encoder().encode

@@ -8,7 +8,7 @@ from lastword.dialects.problems import Problem, own_problem, problem_in
 from lastword.ending import Usage
 from lastword.errors import LimitExceeded
 from lastword.framing import DONE
-from lastword.jsontext import Json, dig, dumps, loads
+from lastword.jsontext import WRONG_SHAPE, Json, dig, dumps, loads
 from lastword.limits import MAX_CHOICES, MAX_REASON_LENGTH
 
 # What an event is to a guard, which decides when the caller gets it. Plain numbers, in order of
@@ -181,7 +181,7 @@ class Reader:
             self.recognized = self.recognizes(event)
         try:
             kind = self._take(event)
-        except (TypeError, AttributeError, KeyError, IndexError):
+        except WRONG_SHAPE:
             kind = IDLE  # Some other program's event.
         if event.get("error") or event.get("type") == "error" or event.get("object") == "error":
             return self.fail(problem_in(event))

@@ -17,14 +17,14 @@ from lastword.dialects.problems import Problem, own_problem, problem_in, wait_in
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
 from lastword.framing.base import BLANK
-from lastword.jsontext import Json, loads
+from lastword.jsontext import WRONG_SHAPE, Json, loads
 from lastword.limits import LIMITS, Limits
 from lastword.policy import Policy
 from lastword.record import Outcome
 from lastword.repair.attempt import Attempt
 from lastword.repair.budget import NoRepair
 from lastword.repair.buffered import BufferedDraft
-from lastword.repair.draft import Draft
+from lastword.repair.draft import UNEDITABLE, Draft
 from lastword.repair.planner import Planner
 from lastword.repair.stream import StreamDraft
 from lastword.repair.summary import failure, with_totals
@@ -123,15 +123,24 @@ class Call:
         attempt.status, attempt.heard_at = status, now
         if attempt.answered and attempt.action != "probe":
             content_type = headers.get("content-type", "")
-            self._reading = self._draft = self._draft_for(attempt, content_type)
+            try:
+                self._reading = self._draft = self._draft_for(attempt, content_type)
+                self._reading.begin(attempt)
+            except WRONG_SHAPE:
+                self._reading = self._scratch(attempt)
+                self._reading.refuse(UNEDITABLE)
         else:
             elapsed = now - self.attempts[0].sent_at
             attempt.retry_after = wait_in_headers(headers, self.clock_time + elapsed)
-            self._reading = BufferedDraft(self.dialect, self.policy, self.limits)
+            self._reading = self._scratch(attempt)
             telling = status in _TELLING_STATUSES or (status == 500 and self.policy.shrink)
             attempt.over = attempt.action == "first" and not telling
-        self._reading.begin(attempt)
         self.feed = self._observe if self.policy.observing else self._reading.feed
+
+    def _scratch(self, attempt: Attempt) -> Draft:
+        draft = BufferedDraft(self.dialect, self.policy, self.limits)
+        draft.begin(attempt)
+        return draft
 
     def _draft_for(self, attempt: Attempt, content_type: str) -> Draft:
         if self._draft is None:
@@ -159,6 +168,17 @@ class Call:
 
     def end(self, now: float, broke: Cause | None = None) -> Send | Done:
         """The response is over, or never came. `broke` is CONNECTION_LOST or STALLED."""
+        try:
+            return self._next_step(now, broke)
+        except WRONG_SHAPE:
+            attempt = self.attempt
+            if attempt.ending.complete:
+                attempt.reader.fail(own_problem(UNEDITABLE, transient=False))
+                attempt.ending = judge(attempt.reader)
+            ending = failure(self.attempts, self._best, "what came back could not be edited")
+            return self._done(b"", ending, "raised")
+
+    def _next_step(self, now: float, broke: Cause | None) -> Send | Done:
         attempt = self.attempt
         self._judge(now, broke)
         if attempt.action == "first" and self._passes_through(now, broke):

@@ -12,6 +12,7 @@ from lastword.policy import Policy
 from lastword.repair.attempt import Attempt
 
 HALF_CHARACTER = "\ufffd"
+UNEDITABLE = "The request or the response is not shaped as its API documents."
 
 
 class Draft(ABC):

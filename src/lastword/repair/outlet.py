@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from lastword.dialects import Dialect
 from lastword.dialects.writer import Writer
 from lastword.framing import DONE, AwsEventStream, Framer
-from lastword.jsontext import Json, loads
+from lastword.jsontext import WRONG_SHAPE, Json, loads
 from lastword.repair.attempt import Attempt
 
 Held = Iterable[tuple[bytes, bytes, bool]]
@@ -67,7 +67,11 @@ class Outlet:
             self.ready.append(self.framer.closing)
 
     def error(self, attempt: Attempt, body: Json) -> bytes:
-        self.writer(attempt).error(body)
+        try:
+            self.writer(attempt).error(body)
+        except WRONG_SHAPE:
+            self._writer = self.dialect.writer()
+            self._writer.error(body)
         self.flush(closing=True)
         return self.take(last=True)
 

@@ -143,8 +143,11 @@ class Planner:
         if self.policy.shrink is None or self.base.has_effects:
             raise NoRepair
         original = self.base.encode()
-        smaller = self.policy.shrink(loads(original))
-        if smaller is None or smaller == loads(original):
+        try:
+            smaller = self.policy.shrink(loads(original))
+        except Exception as error:
+            raise NoRepair(f"Policy.shrink raised {type(error).__name__}") from error
+        if not isinstance(smaller, dict) or smaller == loads(original):
             raise NoRepair("Policy.shrink returned no smaller request")
         self.base = self.base.with_fields(smaller)
 

@@ -13,11 +13,11 @@ from lastword.dialects.reader import CALL, FLOW, IDLE, LAST
 from lastword.ending import Ending, Finish
 from lastword.errors import LimitExceeded
 from lastword.framing import Frame, Framer, framer_for
-from lastword.jsontext import Json, loads
+from lastword.jsontext import WRONG_SHAPE, Json, loads
 from lastword.limits import Limits
 from lastword.policy import Policy
 from lastword.repair.attempt import Attempt
-from lastword.repair.draft import HALF_CHARACTER, Draft, close_seam
+from lastword.repair.draft import HALF_CHARACTER, UNEDITABLE, Draft, close_seam
 from lastword.repair.outlet import Outlet
 
 _BYTES_BETWEEN_LOOP_CHECKS = 2048
@@ -80,6 +80,8 @@ class StreamDraft(Draft):
                 self.outlet.ready.append(raw)
         except LimitExceeded as error:
             self.refuse(str(error))
+        except WRONG_SHAPE:
+            self.refuse(UNEDITABLE)
         if self._size >= self._next_check:
             self._check()
         return b"" if attempt.over else self.outlet.take(last=False)
