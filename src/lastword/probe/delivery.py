@@ -1,0 +1,87 @@
+"""What all the answers together show: their last events, their usage, and the cap."""
+
+from lastword.dialects.asking import USAGE_OPTION
+from lastword.probe.asker import Asker
+from lastword.probe.exchange import TIMEOUT_STATUSES, Exchange
+from lastword.probe.report import Check, Status
+
+_FIND_IT = "--timeouts shows whether a time limit does it"
+
+
+def terminal_event(asker: Asker, streams: list[Exchange]) -> Check:
+    name = "terminal_event"
+    begun = [one for one in streams if one.succeeded and not (one.left or one.reader.problem)]
+    if any(one.ignored_stream for one in begun):
+        return Check(name, Status.FAULT, "a request for a stream is answered with one JSON body")
+    has_last_event = asker.target.api.has_last_event
+    for faulty, fault in (
+        ([one for one in begun if not one.finished], "ended with no reason or last event"),
+        ([one for one in begun if one.timed_out], "stayed open after the end"),
+        ([one for one in begun if one.failure], "were not closed properly"),
+        (
+            [one for one in begun if has_last_event and not one.reader.closed],
+            "had a reason but no last event, which some clients wait for",
+        ),
+    ):
+        if faulty:
+            first = faulty[0]
+            how = "" if first.finished and not first.failure else f": {first.mishap}"
+            hint = f". {_FIND_IT}" if first.broke and len(faulty) < len(begun) else ""
+            counted = f"{len(faulty)} of {len(begun)} streams"
+            return Check(name, Status.FAULT, f"{counted} {fault}{how}{hint}")
+    if not begun:
+        return Check(name, Status.UNDECIDED, f"no stream came to its end: {streams[0].mishap}")
+    return Check(name, Status.OK, f"all {len(begun)} streams ended with their last event")
+
+
+def answered(exchanges: list[Exchange]) -> Check:
+    """Requests that got no answer. A stream that stops early is `terminal_event`'s."""
+    name, sent = "answered", [one for one in exchanges if not one.unsent]
+    lost = [
+        one
+        for one in sent
+        if one.status in TIMEOUT_STATUSES
+        or (one.broke and (one.status is None or (one.succeeded and not one.request.stream)))
+    ]
+    if lost:
+        counted = f"{len(lost)} of {len(sent)} requests"
+        return Check(name, Status.FAULT, f"{counted} were lost: {lost[0].mishap}. {_FIND_IT}")
+    failed = [
+        one
+        for one in sent
+        if one.status not in (400, 422) and (one.reader.problem or not one.succeeded)
+    ]
+    if failed:
+        counted = f"{len(failed)} of {len(sent)} requests"
+        return Check(name, Status.NOTE, f"{counted} failed: {failed[0].mishap}")
+    return Check(name, Status.OK, "every request got an answer")
+
+
+def usage(asker: Asker, exchanges: list[Exchange]) -> Check:
+    name = "usage"
+    # A stream that lost its end has lost its usage with it, which is no second fault.
+    finished = [one for one in exchanges if one.finished and not (one.left or one.failure)]
+    with_output = [one for one in finished if one.ending.text or one.ending.tool_calls]
+    lacking = {one.request.stream for one in with_output if not one.ending.usage.output_tokens}
+    if not with_output:
+        return Check(name, Status.UNDECIDED, "no answer with any output came to its end")
+    if not lacking:
+        return Check(name, Status.OK, "every finished answer counts its tokens")
+    harm = "so a cut under a wrong label can go unseen"
+    if lacking == {True} and (USAGE_OPTION,) in asker.dropped:
+        return Check(
+            name, Status.NOTE, f"{USAGE_OPTION} is rejected and streams lack usage, {harm}"
+        )
+    kinds = " and ".join("streamed" if stream else "buffered" for stream in sorted(lacking))
+    return Check(name, Status.FAULT, f"{kinds} answers come without usage, {harm}")
+
+
+def cap(asker: Asker, exchanges: list[Exchange]) -> Check:
+    name, over = "cap", asker.overrun
+    if over:
+        size = "was left, far past it" if over.left else f"had {over.tokens} tokens"
+        field = over.request.cap_name
+        return Check(name, Status.FAULT, f"{field} is ignored: at {over.cap}, an answer {size}")
+    if any(one.finished and one.tokens and one.tokens >= one.cap for one in exchanges):
+        return Check(name, Status.OK, "answers stop at the cap")
+    return Check(name, Status.UNDECIDED, "no answer was counted as reaching the cap")
