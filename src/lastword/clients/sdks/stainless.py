@@ -24,7 +24,8 @@ def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
     twin._client = http
     for name, value in vars(client).items():
         # Resources such as `chat` point at the original. Some clients make them up front.
-        if isinstance(getattr(type(twin), name, None), cached_property):
+        is_cached = isinstance(getattr(type(twin), name, None), cached_property)
+        if is_cached and not isinstance(value, str | None):  # Vertex caches its region too.
             del vars(twin)[name]
         elif getattr(value, "_client", None) is client or name.endswith("_response"):
             setattr(twin, name, type(value)(twin))
