@@ -6,10 +6,16 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from lastword.ending import Ending
-from lastword.errors import IncompleteResponse, Interrupted, ProviderFailed, error_for
+from lastword.errors import IncompleteResponse, Interrupted, InvalidOutput, ProviderFailed, error_for
 
-# The status under which an answer is cut. No SDK and no handler retries it.
-_OK = 200
+# The status that the gateway gives the same failure, since no SDK and no framework retries it.
+_STATUS = 422
+
+# The guard has already retried what was worth it. By module: a base that it does not retry.
+_FINAL_UNDER = {
+    "langchain_core.exceptions": "langchain_core.exceptions:ModelError",
+    "langgraph": "builtins:RuntimeError",
+}
 
 
 class SdkErrors(NamedTuple):
@@ -25,26 +31,26 @@ class SdkErrors(NamedTuple):
 
 
 def _stainless(error: IncompleteResponse) -> dict[str, Any]:
-    return {"request": None, "body": None, "type": None}
+    return {"request": None, "body": None, "type": None, "status_code": _STATUS}
 
 
 def _genai(error: IncompleteResponse) -> dict[str, Any]:
     status = error.ending.finish.upper()
-    details = {"error": {"code": _OK, "message": error.message, "status": status}}
-    return _stainless(error) | {"code": _OK, "status": status, "details": details, "response": None}
+    details = {"error": {"code": _STATUS, "message": error.message, "status": status}}
+    return _stainless(error) | {"code": _STATUS, "status": status, "details": details, "response": None}
 
 
 def _botocore(error: IncompleteResponse) -> dict[str, Any]:
     response = {
         "Error": {"Code": type(error).__name__, "Message": error.message},
-        "ResponseMetadata": {"HTTPStatusCode": _OK, "HTTPHeaders": {}, "RetryAttempts": 0},
+        "ResponseMetadata": {"HTTPStatusCode": _STATUS, "HTTPHeaders": {}, "RetryAttempts": 0},
     }
     operation = "Converse" if error.ending.dialect == "bedrock" else "InvokeModel"
     return {"response": response, "operation_name": operation, "kwargs": {}}
 
 
 def _http(error: IncompleteResponse) -> dict[str, Any]:
-    return {"status_code": _OK, "headers": {}, "body": error.message, "raw_response": None}
+    return {"status_code": _STATUS, "headers": {}, "body": error.message, "raw_response": None}
 
 
 def _ollama(error: IncompleteResponse) -> dict[str, Any]:
@@ -82,6 +88,7 @@ SDK_ERRORS = {
     "ollama": SdkErrors("ollama", ("ollama:ResponseError",), (), _ollama),
 }
 SDK_ERRORS["google"] = SDK_ERRORS["google.genai"]
+SDK_ERRORS["litellm"] = SDK_ERRORS["openai"]._replace(agent="litellm")  # Its errors are openai's.
 
 
 def sdks_named_in(user_agent: str) -> tuple[str, ...]:
@@ -91,18 +98,32 @@ def sdks_named_in(user_agent: str) -> tuple[str, ...]:
 
 def error_under(ending: Ending, sdks: tuple[str, ...]) -> IncompleteResponse:
     """The exception for an ending, inheriting from those of these SDKs that are loaded."""
-    own = type(error_for(ending))
+    own: Any = type(error_for(ending))
     known = [SDK_ERRORS[sdk] for sdk in sdks if sdk in SDK_ERRORS]
     names = [name for sdk in known for name in sdk.base]
     if own in (Interrupted, ProviderFailed):
         names = [name for sdk in known for name in sdk.service] + names
+    names += [name for module, name in _FINAL_UNDER.items() if module in sys.modules]
     bases = tuple(dict.fromkeys(filter(None, map(_loaded, names))))
     if not bases:
-        return own(ending)
+        return error_for(ending)
     error = _combined(own, bases, sdks)(ending)
     for sdk in known:
         vars(error).update(sdk.attributes(error))
     return error
+
+
+def ending_of(error: BaseException) -> Ending | None:
+    """The `Ending` behind an exception that a framework made of lastword's; None if it has none."""
+    pending, seen = [error], set()
+    while pending:
+        if isinstance(link := pending.pop(), IncompleteResponse | InvalidOutput):
+            return link.ending
+        if id(link) not in seen:
+            seen.add(id(link))
+            members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()
+            pending += filter(None, (link.__context__, link.__cause__, *reversed(members)))
+    return None
 
 
 def _loaded(name: str) -> Any:

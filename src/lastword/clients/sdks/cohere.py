@@ -9,7 +9,7 @@ _CLIENTS = ("Client", "ClientV2", "AsyncClient", "AsyncClientV2")
 
 
 def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
-    own = next(kind for kind in type(client).__mro__ if kind.__module__.startswith(f"{package}."))
+    own: Any = next(kind for kind in type(client).__mro__ if kind.__module__.startswith(f"{package}."))
     wrapper, executor = client._client_wrapper, client._executor
     if own.__name__ not in _CLIENTS:
         raise Unguardable("It rewrites each request for another service, so none can be repeated.")
@@ -18,8 +18,7 @@ def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
     # The constructor wraps these in closures over the instance, so it has to run again.
     vars(twin).pop("chat", None)
     warns = vars(twin).pop("chat_stream", None) is not None
-    construct: Any = own.__init__
-    construct(
+    own.__init__(
         twin,
         api_key="",
         httpx_client=http,
