@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from lastword.checks.structured.faults import OWN_CHECK, Fault, Step, crash
 from lastword.checks.structured.strict_json import Document
 from lastword.checks.structured.trees import nodes
+from lastword.jsontext import loads
 
 # The parts of pydantic's messages that come from the schema, or are only a count.
 _SAFE_CONTEXT = {
@@ -38,7 +41,7 @@ class PydanticValidator:
         try:
             result = self._adapter.validate_json(document.data)
         except self._rejection as error:
-            first = error.errors(include_url=False, include_input=False)[0]
+            first = _first_of(error)
             others = error.error_count() - 1
             problem = _problem(first["type"], first.get("ctx"))
             raise Fault(
@@ -63,6 +66,15 @@ class PydanticValidator:
                 names += fields if isinstance(fields, dict) else ()
                 names += nodes([node.get(key) for key in ("name", "alias", "validation_alias")])
         return {name for name in names if isinstance(name, str)}
+
+
+def _first_of(error: Any) -> Any:
+    """There may be a million errors, and `errors()` builds a dict for each."""
+    try:
+        listed = error.json(include_url=False, include_input=False)
+    except ValueError:  # A validator's context is not JSON.
+        return error.errors(include_url=False, include_input=False)[0]
+    return loads(msgspec.json.decode(listed, type=list[msgspec.Raw])[0])
 
 
 def _problem(kind: Any, context: dict[str, Any] | None) -> str:

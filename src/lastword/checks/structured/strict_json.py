@@ -23,7 +23,8 @@ _encode = msgspec.json.Encoder().encode
 _AS_DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _MALFORMED = re.compile(r"JSON is malformed: ([\w ',:}\]-]+) \(byte (\d+)\)")
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?\s*+:?|[\[\]{},]|-?\d[\d.eE+-]*+', re.DOTALL)
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?\s*+:?|[\[\]{}]|[^"\[\]{}]++', re.DOTALL)
+_LARGE_NUMBER = re.compile(rb"(?<![\d.])(?:[\d.]++[eE][+-]?\d++|[\d.]{300,}+)")
 
 
 class Document(NamedTuple):
@@ -99,11 +100,11 @@ def _walk(data: bytes, at_end: Fault | None = None) -> Fault:
             keys.append(set())
         elif token in b"]}":
             del steps[-1:], keys[-1:]
-        elif token == b",":
-            if steps:
-                steps[-1] = steps[-1] + 1 if isinstance(steps[-1], int) else None
-        elif not token.startswith(b'"'):
-            if _is_out_of_range(token):
+        elif not token.startswith(b'"'):  # Commas, numbers and literals.
+            large = _out_of_range_at(token) if len(token) > 4 else None
+            if steps and (commas := token.count(b",", 0, large)):
+                steps[-1] = steps[-1] + commas if isinstance(steps[-1], int) else None
+            if large is not None:
                 return Fault("number_out_of_range", "the number is too large to hold", steps)
         elif token.endswith(b":") and steps and (key := _key(token)) is not None:
             steps[-1] = key
@@ -121,9 +122,14 @@ def _key(token: bytes) -> str | None:
         return None  # A string that the data ends in.
 
 
+def _out_of_range_at(scalars: bytes) -> int | None:
+    numbers = _LARGE_NUMBER.finditer(scalars)
+    return next((number.start() for number in numbers if _is_out_of_range(number[0])), None)
+
+
 def _is_out_of_range(number: bytes) -> bool:
-    if (digits := number.lstrip(b"-")).isdigit():
-        return len(digits) > sys.int_info.default_max_str_digits
+    if number.isdigit():
+        return len(number) > sys.int_info.default_max_str_digits
     try:
         return math.isinf(float(number))
     except ValueError:
