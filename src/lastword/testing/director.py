@@ -1,0 +1,172 @@
+"""Works out which turn of the script a request is for, and where in that turn it takes up."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lastword.dialects.compose import Composer, Message
+from lastword.repair.continuation import PROBE_PREFILL, PROBE_QUESTION
+from lastword.testing.received import Kind
+from lastword.testing.script import Turn
+from lastword.testing.unscripted import unscripted_turn
+
+_COUNTING = PROBE_PREFILL + " 5, 6, 7, 8, 9, 10"
+_GO_ON = re.compile(r"continue|go on|carry on|keep going|resume", re.IGNORECASE)
+_SHORTEST_TAIL = 8
+_OPENING = 16
+_MAX_UNFINISHED = 4096
+
+
+@dataclass
+class Play:
+    """One conversation's progress through a turn."""
+
+    turn: Turn
+    prompt: str = ""
+    """The text of the conversation that the turn answers."""
+    length: int = 0
+    """Its number of messages."""
+    fault: str = ""
+    """The fault that its requests choose by name."""
+    paused: bool = False
+    missing: list[int] = field(default_factory=list)
+    """The choices that were not whole."""
+
+
+class Cue(NamedTuple):
+    play: Play
+    kind: Kind
+    said: str = ""
+    """The answer so far, as the request has it."""
+    start: int = 0
+    """How much of the turn's text that is."""
+    tail: str = ""
+    """What the reply is to repeat first."""
+
+
+class Director:
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        self._openings: list[Turn] = []
+        """The turns that do not wait for a tool's result."""
+        self._opened = 0
+        self._served: set[Turn] = set()
+        self._callers: dict[str, Turn] = {}
+        """By the id, and by the name, of each call made."""
+        self._unfinished: list[Play] = []
+
+    def add(self, turn: Turn) -> None:
+        self.turns.append(turn)
+        self._unfinished.clear()
+        earlier = self.turns[-2:-1]
+        if not earlier or not earlier[0].calls or earlier[0] in self._served:
+            self._openings.append(turn)
+
+    def cue(
+        self, composer: Composer, messages: list[Message], fault: str, arm: Callable[[Turn], object]
+    ) -> Cue:
+        """`arm` is given an unscripted turn when it is made."""
+        if [message.text for message in messages[-2:]] == [PROBE_QUESTION, PROBE_PREFILL]:
+            return Cue(Play(Turn(_COUNTING)), "probe", PROBE_PREFILL, len(PROBE_PREFILL))
+        prompt = _text_of(messages)
+        for play in reversed(self._unfinished):
+            if play.fault == fault and prompt.startswith(play.prompt):
+                if cue := _takes_up(play, messages, prompt, composer.bare_prompt):
+                    return cue
+        after_tool = messages[-1].role == "tool"
+        # A client may also bring a partial answer that it got elsewhere.
+        for turn in self.turns or [unscripted_turn(composer, after_tool)]:
+            cue = _continues(Play(turn, fault=fault), messages)
+            if cue and (cue.tail or (cue.start and cue.kind == "prefill")):
+                return self._begin(cue, messages[: -1 if cue.kind == "prefill" else -2])
+        if not self.turns:
+            arm(turn := unscripted_turn(composer, after_tool))
+        else:
+            turn = (after_tool and self._after_result(messages)) or self._next_opening()
+        play = Play(turn, fault=fault)
+        if messages[-1].role == "assistant":
+            return self._begin(Cue(play, "prefill", messages[-1].text), messages[:-1])
+        return self._begin(Cue(play, "tool_result" if after_tool else "answer"), messages)
+
+    def served(self, play: Play, calls: list[str], *, whole: bool) -> None:
+        if play.turn in self.turns:
+            self._served.add(play.turn)
+            self._callers |= dict.fromkeys(calls, play.turn)
+        if whole:
+            self._unfinished = [other for other in self._unfinished if other is not play]
+
+    def _begin(self, cue: Cue, question: list[Message]) -> Cue:
+        cue.play.prompt, cue.play.length = _text_of(question), len(question)
+        self._unfinished.append(cue.play)
+        del self._unfinished[:-_MAX_UNFINISHED]
+        return cue
+
+    def _next_opening(self) -> Turn:
+        self._opened = min(self._opened + 1, len(self._openings))
+        return self._openings[self._opened - 1]
+
+    def _after_result(self, messages: list[Message]) -> Turn | None:
+        calls = [call for message in messages[-2:] for call in message.calls + message.results]
+        callers = [self._callers[call] for call in calls if call in self._callers]
+        callers += [turn for turn in self.turns if turn.calls]
+        if not callers:
+            return None
+        following = self.turns[self.turns.index(callers[0]) + 1 :]
+        return following[0] if following else Turn("Done.")
+
+
+def _text_of(messages: list[Message]) -> str:
+    return "\0".join("".join(message.results) + message.text for message in messages)
+
+
+def _takes_up(play: Play, messages: list[Message], prompt: str, bare: bool) -> Cue | None:
+    """The cue, if this request sends an unfinished one again or asks for the rest of it."""
+    added = len(messages) - play.length
+    if added:
+        return _continues(play, messages) if added in (1, 2) else None
+    text, rest = play.turn.texts[0], prompt[len(play.prompt) :]
+    if bare and rest and text.startswith(rest):
+        return Cue(play, "continue", rest, len(rest))
+    if bare and text[:_SHORTEST_TAIL] in rest and (cue := _quoted(play, rest, len(rest))):
+        return cue
+    return Cue(play, "tool_result" if messages[-1].role == "tool" else "answer")
+
+
+def _continues(play: Play, messages: list[Message]) -> Cue | None:
+    text, last = play.turn.texts[0], messages[-1]
+    if last.role == "assistant":
+        return Cue(play, "resume" if play.paused else "prefill", last.text, _reach(text, last.text))
+    if last.role != "user" or len(messages) < 2 or messages[-2].role != "assistant":
+        return None
+    said = messages[-2].text
+    start = _reach(text, said)
+    # After a reply that strayed, what was said is no longer the start of the text.
+    if start or text[:_OPENING] in said:
+        if cue := _quoted(play, last.text, start or len(said)):
+            return cue
+    return Cue(play, "continue", said, start) if start and _GO_ON.search(last.text) else None
+
+
+def _reach(text: str, said: str) -> int:
+    """How much of `text` has been said, perhaps after a prefill of the caller's own."""
+    if text.startswith(said):
+        return len(said)
+    at = said.find(text[:_OPENING])
+    return len(said) - at if at >= 0 and text.startswith(said[at:]) else 0
+
+
+def _quoted(play: Play, instruction: str, reach: int) -> Cue | None:
+    """Finds the longest end of the instruction in the part of the text that has been said."""
+    text = play.turn.texts[0]
+    instruction, said = instruction.rstrip(), text[:reach]
+    low, high = 0, min(len(instruction), len(said))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if instruction[-middle:] in said else (low, middle - 1)
+    tail = instruction[len(instruction) - low :]
+    # The instruction's own last characters may match by chance.
+    tail = tail[tail.find("\n\n", 0, 4) + 1 :].lstrip()
+    if len(tail) < _SHORTEST_TAIL:
+        return None
+    return Cue(play, "quote", said, said.rfind(tail) + len(tail), tail)

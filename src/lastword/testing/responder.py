@@ -1,0 +1,193 @@
+"""Answers one HTTP request, whichever way it came."""
+
+import secrets
+import threading
+from contextlib import suppress
+from urllib.parse import unquote
+
+from lastword.dialects import may_generate, request_for
+from lastword.dialects.compose import Answer, Composer, End, Failure, Message, tokens_in
+from lastword.dialects.composers import composer_for, model_list
+from lastword.dialects.request import Route
+from lastword.jsontext import dumps, loads
+from lastword.testing import wire
+from lastword.testing.director import Cue, Director
+from lastword.testing.faults import FAULT_HEADER, FAULTS, fault_named, is_fault
+from lastword.testing.history import check_history, reject
+from lastword.testing.model import Generation, Prefill
+from lastword.testing.received import Received
+from lastword.testing.script import Fault, Turn
+
+MAX_CHOICES = 128
+
+
+class Settings:
+    output_limit: int | None
+    context_window: int | None
+    prefill: Prefill
+    strict: bool
+    chunk: int
+    delay: float
+    split: int | None
+    fault: str | None
+    keep: int | None
+
+
+class Responder:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._lock = threading.RLock()
+        self._crash: Exception | None = None
+        self.clear()
+
+    def clear(self) -> None:
+        with self._lock:
+            self.requests: list[Received] = []
+            self.conversations: dict[str, list[Message]] = {}
+            self._director = Director()
+            self._armed = False
+
+    def add(self, turn: Turn) -> Turn:
+        with self._lock:
+            self._director.add(turn)
+        return turn
+
+    def take_crash(self) -> Exception | None:
+        crash, self._crash = self._crash, None
+        return crash
+
+    def respond(self, method: str, target: str, headers: dict[str, str], body: bytes) -> wire.Reply:
+        path, _, query = target.partition("?")
+        received = Received(method, unquote(path), query, headers, body)
+        with suppress(ValueError):
+            received.json = loads(body)
+        with self._lock:
+            self.requests.append(received)
+            if keep := self.settings.keep:
+                del self.requests[:-keep]
+                while len(self.conversations) > keep:
+                    del self.conversations[next(iter(self.conversations))]
+            try:
+                reply = self._route(received)
+            except Exception as error:
+                # In a server's thread it would be lost, and look like one more scripted fault.
+                self._crash = self._crash or error
+                reply = _error(500, f"The fake provider's script raised {type(error).__name__}.")
+        received.status = reply.status
+        return reply
+
+    def _route(self, received: Received) -> wire.Reply:
+        path = received.path
+        if received.method == "GET" and (models := model_list(path, ["fake", *FAULTS])):
+            return wire.plain(200, dumps(models))
+        if received.method != "POST" or not may_generate(path):
+            return _error(404, "The fake provider only generates and lists models.")
+        if not isinstance(received.json, dict):
+            return _error(400, "The body is not a JSON object.")
+        if not (found := request_for(Route("", path, received.headers), received.body)):
+            return _error(400, "The body has no prompt or messages.")
+        dialect, request = found
+        received.dialect, received.stream, received.cap = dialect.name, request.stream, request.cap
+        composer = composer_for(dialect, request, secrets.token_hex(8), received.query)
+        try:
+            return self._generate(composer, received)
+        except Failure as failure:
+            return wire.rejection(composer, failure)
+
+    def _generate(self, composer: Composer, received: Received) -> wire.Reply:
+        settings, request = self.settings, composer.request
+        messages = self._conversation(composer)
+        prompt = sum(tokens_in(message.text) for message in messages) or 1
+        room, full = self._room(composer, prompt)
+        cue = self._cue(composer, messages, received)
+        fault = next((fault for fault in cue.play.turn.faults if fault.times), None)
+        if fault:
+            fault.times -= 1
+            received.fault = fault.kind
+            if wire.is_http_error(fault, request.stream):
+                return wire.rejection(composer, wire.failure_of(fault, composer), fault)
+        missing = cue.play.missing
+        choices = missing if len(missing) == request.count else list(range(request.count))
+        pending = messages[-1].server_calls
+        generation = Generation(composer, cue, fault, settings.prefill, room, full, pending)
+        answer = generation.answer(choices, prompt)
+        self._remember(composer, cue, fault, messages, answer, choices)
+        pace = wire.Pace(settings.chunk, settings.delay, settings.split)
+        if request.stream:
+            return wire.streamed(composer, answer, fault, pace, received)
+        received.output_tokens = answer.output_tokens
+        return wire.buffered(composer, answer, fault, pace)
+
+    def _conversation(self, composer: Composer) -> list[Message]:
+        messages = composer.messages()
+        if previous := composer.request.get(composer.PREVIOUS):
+            if self.settings.strict and str(previous) not in self.conversations:
+                reject(composer, "unknown_previous", id=previous)
+            messages = self.conversations.get(str(previous), []) + messages
+        messages = messages or [Message("user")]
+        if self.settings.strict:
+            check_history(composer, messages)
+        return messages
+
+    def _room(self, composer: Composer, prompt: int) -> tuple[int | None, End]:
+        """The tokens that a choice may spend, and its ending if it does."""
+        cap, limit = composer.request.cap, self.settings.output_limit
+        if composer.request.count > MAX_CHOICES:
+            raise Failure(400, f"At most {MAX_CHOICES} choices can be asked for.")
+        if limit and cap and cap > limit:
+            reject(composer, "output_limit", limit=limit, above_limit=limit + 1)
+        caps = (composer.dialect.reader.default_cap if cap is None else cap, limit)
+        room = min((tokens for tokens in caps if tokens is not None), default=None)
+        if window := self.settings.context_window:
+            if prompt >= window:
+                reject(composer, "long_prompt", window=window, prompt=prompt)
+            if cap and prompt + cap > window:
+                reject(composer, "overflow", window=window, prompt=prompt, total=prompt + cap)
+            if room is None or prompt + room > window:
+                return window - prompt, "window"
+        return room, "length"
+
+    def _cue(self, composer: Composer, messages: list[Message], received: Received) -> Cue:
+        model = composer.model.rpartition("/")[2]
+        chosen = received.headers.get(FAULT_HEADER) or (model if is_fault(model) else "")
+        try:
+            add_fault = fault_named(chosen) if chosen else lambda turn: turn
+        except ValueError as error:
+            raise Failure(400, str(error)) from None
+        cue = self._director.cue(composer, messages, chosen, add_fault)
+        received.kind = cue.kind
+        if self.settings.prefill == "reject" and cue.kind in ("prefill", "probe"):
+            reject(composer, "prefill")
+        if self.settings.fault and not self._armed and cue.kind != "probe":
+            self._armed = True
+            fault_named(self.settings.fault)(cue.play.turn)
+        return cue
+
+    def _remember(
+        self,
+        composer: Composer,
+        cue: Cue,
+        fault: Fault | None,
+        messages: list[Message],
+        answer: Answer,
+        choices: list[int],
+    ) -> None:
+        play, first = cue.play, answer.outputs[0]
+        play.paused = first.end == "pause"
+        play.missing = [
+            choice
+            for choice, output in zip(choices, answer.outputs, strict=True)
+            if output.end not in ("stop", "tool_use") or any(part.cut for part in output.parts)
+        ]
+        # A reply of the script's own may well be refused, and the client will then try again.
+        doubtful = fault or play.turn.cut_label or (cue.kind == "quote" and play.turn.quote_reply)
+        calls = first.of("call")
+        names = [name for call in calls for name in (call.id, call.name)]
+        self._director.served(play, names, whole=not (play.missing or doubtful))
+        if composer.PREVIOUS and composer.request.get("store") is not False:
+            said = Message("assistant", first.said("text"), [call.id for call in calls])
+            self.conversations[composer.id] = [*messages, said]
+
+
+def _error(status: int, message: str) -> wire.Reply:
+    return wire.plain(status, dumps({"error": {"message": message}, "message": message}))
