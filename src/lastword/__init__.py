@@ -3,11 +3,13 @@
 from importlib import import_module
 
 from lastword.checks.extract import extract
+from lastword.checks.sdk_errors import ending_of
 from lastword.checks.watch import watch
 from lastword.checks.whole import diagnose, tool_calls, unwrap
 from lastword.clients.context import capture, options
 from lastword.clients.guard import guard
 from lastword.clients.http_clients import async_http_client, http_client
+from lastword.clients.sdks.litellm import guard_litellm
 from lastword.ending import Cause, Ending, Finish, ToolCall, Usage
 from lastword.errors import (
     Filtered,
@@ -62,8 +64,10 @@ __all__ = [
     "async_http_client",
     "capture",
     "diagnose",
+    "ending_of",
     "extract",
     "guard",
+    "guard_litellm",
     "http_client",
     "options",
     "tool_calls",

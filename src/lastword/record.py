@@ -20,8 +20,9 @@ Action = Literal[
     "replay",
 ]
 
+# `accepted` is an ending that the caller wanted, and `observed` one that `Policy.observe()` let by.
 # `passed` is an HTTP error that went straight through; `left` is a caller who hung up.
-Outcome = Literal["whole", "repaired", "accepted", "marked", "raised", "passed", "left"]
+Outcome = Literal["whole", "repaired", "accepted", "observed", "marked", "raised", "passed", "left"]
 
 
 class AttemptRecord(Struct, frozen=True, kw_only=True):

@@ -258,6 +258,7 @@ class Call:
             return None
         if verdict.complete:
             return "whole" if attempt.action == "first" else "repaired"
+        outcome: Outcome = "accepted"
         for ending in verdict.choices or (verdict,):
             if ending.complete or ending.cause is Cause.PENDING:
                 continue
@@ -267,7 +268,9 @@ class Call:
                 attempt.has_calls and policy.delivery != "live"
             ):
                 return None
-        return "accepted"
+            if policy.observing:
+                outcome = "observed"
+        return outcome
 
     def _deliver(self, draft: Draft, outcome: Outcome) -> Done:
         attempt = self.attempt

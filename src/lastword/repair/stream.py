@@ -20,7 +20,9 @@ from lastword.repair.attempt import Attempt
 from lastword.repair.draft import HALF_CHARACTER, UNEDITABLE, Draft, close_seam
 from lastword.repair.outlet import Outlet
 
-_BYTES_BETWEEN_LOOP_CHECKS = 2048
+# Bytes between checks.
+_LOOP_CHECKS = 2048
+_SIZE_CHECKS = 65_536
 
 
 class StreamDraft(Draft):
@@ -40,7 +42,7 @@ class StreamDraft(Draft):
         self._watches_loops = attempt.action not in ("first", "resume") or (
             self.policy.abort_loops and not self.policy.observing
         )
-        self._next_check = 0
+        self._next_check = self._direct_until = 0
         self._spliced = attempt.action != "first"
         self._direct = False
         """Nothing is held or rewritten, so a text frame can go straight out."""
@@ -75,7 +77,7 @@ class StreamDraft(Draft):
                     self._take(raw, payload, kind, before)
                     continue
                 self._latest = payload
-                if raw is data and self._size < self._next_check:
+                if raw is data and self._size < self._direct_until:
                     return raw
                 self.outlet.ready.append(raw)
         except LimitExceeded as error:
@@ -104,9 +106,8 @@ class StreamDraft(Draft):
         if self._watches_loops and not attempt.over and attempt.reader.first.reason is None:
             attempt.looped = loop_period(attempt.reader.first, LIVE_SPAN)
             attempt.over = attempt.aborted = attempt.looped is not None
-        self._next_check = self._size + _BYTES_BETWEEN_LOOP_CHECKS * (
-            1 if self._watches_loops else 32
-        )
+        self._next_check = self._size + (_LOOP_CHECKS if self._watches_loops else _SIZE_CHECKS)
+        self._direct_until = 0 if self.outlet.hold_all else self._next_check
 
     def _take(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
         attempt = self.attempt
