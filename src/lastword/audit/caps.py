@@ -1,0 +1,39 @@
+"""The cap that fits 99% of answers, when the longest ones were cut and their length is unknown."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from lastword.audit.chance import quantile
+from lastword.audit.summary import Group, rounded
+
+FIT = 0.99
+_ROUNDING_ERROR = 1e-9
+
+
+class CapAdvice(Struct, frozen=True):
+    tokens: int
+    lower_bound: bool
+    """Too many answers were cut, or too few were seen, to say more than "at least this"."""
+
+    def __str__(self) -> str:
+        return f"{'at least ' if self.lower_bound else ''}{self.tokens:,}"
+
+
+def cap_for(group: Group) -> CapAdvice | None:
+    """The Kaplan-Meier estimate, for which a cut answer is one that needed more than it got."""
+    whole, cut = Counter(group.lengths), Counter(group.cut_lengths)
+    at_risk, longer = whole.total() + cut.total(), 1.0
+    if not at_risk:
+        return None
+    for length in sorted(whole | cut):
+        # Past here, one answer would stand for more than the 1% that is in question.
+        if longer / at_risk > 1 - FIT + _ROUNDING_ERROR:
+            break
+        longer *= 1 - whole[length] / at_risk
+        if longer <= 1 - FIT + _ROUNDING_ERROR:
+            return CapAdvice(length, lower_bound=False)
+        at_risk -= whole[length] + cut[length]
+    least = quantile(whole + cut, FIT)
+    exact = [length for length, _ in group.cut_at.most_common() if rounded(length) == least]
+    return CapAdvice(exact[0] if exact else least, lower_bound=True)

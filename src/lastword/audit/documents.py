@@ -1,0 +1,161 @@
+"""Finds the records in JSON that is not one record a line, without holding the document.
+
+That covers arrays, indented values one after another, HAR and OTLP. A damaged record costs only
+itself where indentation shows where the next one begins.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from lastword.audit.answer import Unreadable
+from lastword.limits import MIB
+
+LARGEST_RECORD = 16 * MIB
+
+TORN = "torn or damaged JSON"
+NOT_JSON = "not JSON"
+
+Found = tuple[int, bytes | Unreadable]
+"""A record or a fault, with the line on which it begins."""
+
+# Where the records are. A list stands for an array, and None for a record.
+_SPANS = [{"spans": [None]}]
+_CONTAINERS = {
+    "log": {"entries": [None]},
+    "resourceSpans": [{"scopeSpans": _SPANS, "instrumentationLibrarySpans": _SPANS}],
+}
+_CONTAINER = re.compile(rb'\{\s*"(?:log"\s*:\s*\{|resourceSpans"\s*:)')
+_TOKEN = re.compile(rb"[^\s,:\xef\xbb\xbf\0]")
+_FIRST_WINDOW = 4096
+_LONGEST_INDENT = 200
+_parse = json.JSONDecoder(strict=False).raw_decode
+
+
+class _Lost(Unreadable):
+    """No later record of this document can be found."""
+
+
+def is_container(start: bytes) -> bool:
+    return _CONTAINER.match(start) is not None
+
+
+class Document:
+    def __init__(self, chunks: Iterator[bytes], line: int = 1) -> None:
+        self._chunks = chunks
+        self._buffer = bytearray()
+        self._at = 0
+        self._indent: bytes | None = b""
+        """What is before the position on its line, if that is only white space."""
+        self._line = line
+
+    def __iter__(self) -> Iterator[Found]:
+        while byte := self._peek():
+            self._have(_FIRST_WINDOW)
+            try:
+                if byte == b"[":
+                    yield from self._walk([None])
+                elif _CONTAINER.match(self._buffer, self._at):
+                    yield from self._walk(_CONTAINERS)
+                elif byte == b"{":
+                    yield from self._walk(None)
+                else:
+                    yield self._line, Unreadable(NOT_JSON)
+                    self._skip_to(re.compile(rb"\n"))
+            except _Lost:
+                self._skip_to(re.compile(rb"\n(?=[\[{])"))
+            except Unreadable as fault:
+                yield self._line, fault
+                self._skip_to(re.compile(rb"\n(?=[\[{])"))
+
+    def _walk(self, shape: Any) -> Iterator[Found]:
+        opening, closing = (b"[", b"]") if isinstance(shape, list) else (b"{", b"}")
+        if shape is None:
+            yield from self._record()
+        elif self._peek() != opening:
+            self._value()
+        else:
+            self._advance(1)
+            while self._peek() != closing:
+                inner = shape[0] if isinstance(shape, list) else shape.get(self._key(), False)
+                if inner is False:
+                    self._value()
+                else:
+                    yield from self._walk(inner)
+            self._advance(1)
+
+    def _record(self) -> Iterator[Found]:
+        line, indent = self._line, self._indent
+        try:
+            yield line, self._value()
+        except Unreadable as fault:
+            sibling = None if indent is None else re.compile(rb"\n%s(?=\{)" % indent)
+            goes_on = sibling is not None and self._skip_to(sibling)
+            yield line, fault
+            if not goes_on:
+                raise _Lost from None
+
+    def _key(self) -> str:
+        return self._value()[1:-1].decode(errors="replace")
+
+    def _value(self) -> bytes:
+        self._peek()
+        size = _FIRST_WINDOW
+        while True:
+            more = self._have(size + 1)
+            # Latin-1 keeps a character to a byte. Only the value's end is wanted here.
+            window = str(memoryview(self._buffer)[self._at : self._at + size], "latin-1")
+            try:
+                end = _parse(window)[1]
+                break
+            except json.JSONDecodeError as error:
+                ran_out = error.msg.startswith("Unterminated") or error.pos > len(window) - 16
+                if not (ran_out and more):
+                    raise Unreadable(TORN) from None
+            except (RecursionError, ValueError):
+                raise Unreadable("JSON that is nested too deeply, or an endless number") from None
+            if size >= LARGEST_RECORD:
+                raise Unreadable(f"a record of more than {LARGEST_RECORD // MIB} MiB")
+            size *= 4
+        self._advance(end)
+        return window[:end].encode("latin-1")
+
+    def _peek(self) -> bytes:
+        """Passes separators, and gives the byte that follows; nothing at the end."""
+        while not (token := _TOKEN.search(self._buffer, self._at)):
+            self._advance(len(self._buffer) - self._at)
+            if not self._have(1):
+                return b""
+        self._advance(token.start() - self._at)
+        return bytes(token[0])
+
+    def _skip_to(self, pattern: re.Pattern[bytes]) -> bool:
+        while not (found := pattern.search(self._buffer, self._at)):
+            self._advance(max(0, len(self._buffer) - self._at - _LONGEST_INDENT - 1))
+            if not self._have(_LONGEST_INDENT + 2):
+                self._advance(len(self._buffer) - self._at)
+                return False
+        self._advance(found.end() - self._at)
+        return True
+
+    def _advance(self, size: int) -> None:
+        buffer, start, end = self._buffer, self._at, self._at + size
+        if newlines := buffer.count(b"\n", start, end):
+            self._line += newlines
+            self._indent, start = b"", buffer.rfind(b"\n", start, end) + 1
+        if self._indent is not None:
+            is_short = len(self._indent) + end - start <= _LONGEST_INDENT
+            is_blank = is_short and not buffer[start:end].strip(b" \t")
+            self._indent = self._indent + buffer[start:end] if is_blank else None
+        self._at = end
+
+    def _have(self, size: int) -> bool:
+        """Reads on until this many bytes are ahead, and says whether there are so many."""
+        while len(self._buffer) - self._at < size:
+            if not (chunk := next(self._chunks, b"")):
+                return False
+            del self._buffer[: self._at]
+            self._at = 0
+            self._buffer += chunk
+        return True
