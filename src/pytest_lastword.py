@@ -3,6 +3,7 @@
 It stands outside the package, so that a suite which uses neither never imports lastword.
 """
 
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -51,14 +52,12 @@ def fake_llm(
     request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
 ) -> Iterator["FakeProvider"]:
     """A lastword.testing.FakeProvider on a loopback port, which the SDKs' variables point to."""
-    import os
-
     from lastword.testing import FakeProvider
 
     with FakeProvider(fault=getattr(request, "param", None)) as fake:
         for name, value in fake.environment().items():
             monkeypatch.setenv(name, value)
-        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")  # noqa: SIM112
+        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         if exempt != "*":
             for name in ("no_proxy", "NO_PROXY"):
                 monkeypatch.setenv(name, f"{exempt},127.0.0.1" if exempt else "127.0.0.1")

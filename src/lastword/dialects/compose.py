@@ -238,14 +238,16 @@ class Composer(Writer):
             for index, output in enumerate(answer.outputs)
         }
         while writing:
-            for self.index, steps in list(writing.items()):
+            for index, steps in list(writing.items()):
+                self.index = index
                 step = next(steps, -1)
                 yield from self.take()
                 if step == -1:
                     del writing[self.index]
                 else:
                     yield step
-        for self.index, output in enumerate(answer.outputs):
+        for index, output in enumerate(answer.outputs):
+            self.index = index
             self.finish(output)
             yield from self.take()
 

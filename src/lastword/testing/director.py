@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import NamedTuple
 
 from lastword.dialects.compose import Composer, Message
@@ -15,7 +16,8 @@ _COUNTING = PROBE_PREFILL + " 5, 6, 7, 8, 9, 10"
 _GO_ON = re.compile(r"continue|go on|carry on|keep going|resume", re.IGNORECASE)
 _SHORTEST_TAIL = 8
 _OPENING = 16
-_MAX_UNFINISHED = 4096
+_MAX_UNFINISHED = 1024
+_TAIL_SLACK = 32
 
 
 @dataclass
@@ -23,12 +25,12 @@ class Play:
     """One conversation's progress through a turn."""
 
     turn: Turn
+    key: tuple[object, ...] = ()
+    """What, beside the prompt, the turn was made for."""
     prompt: str = ""
     """The text of the conversation that the turn answers."""
     length: int = 0
     """Its number of messages."""
-    fault: str = ""
-    """The fault that its requests choose by name."""
     paused: bool = False
     missing: list[int] = field(default_factory=list)
     """The choices that were not whole."""
@@ -69,22 +71,28 @@ class Director:
         """`arm` is given an unscripted turn when it is made."""
         if [message.text for message in messages[-2:]] == [PROBE_QUESTION, PROBE_PREFILL]:
             return Cue(Play(Turn(_COUNTING)), "probe", PROBE_PREFILL, len(PROBE_PREFILL))
-        prompt = _text_of(messages)
+        prompt, bare = _text_of(messages), composer.bare_prompt
+        # Without a script, the same prompt with other tools or another format is another turn.
+        wants = (composer.tools(), composer.request.wants_json, composer.schema())
+        key = () if self.turns else (fault, *wants)
         for play in reversed(self._unfinished):
-            if play.fault == fault and prompt.startswith(play.prompt):
-                if cue := _takes_up(play, messages, prompt, composer.bare_prompt):
-                    return cue
+            follows = play.key == key and prompt.startswith(play.prompt)
+            if follows and (cue := _takes_up(play, messages, prompt, bare)):
+                return cue
         after_tool = messages[-1].role == "tool"
-        # A client may also bring a partial answer that it got elsewhere.
-        for turn in self.turns or [unscripted_turn(composer, after_tool)]:
-            cue = _continues(Play(turn, fault=fault), messages)
-            if cue and (cue.tail or (cue.start and cue.kind == "prefill")):
-                return self._begin(cue, messages[: -1 if cue.kind == "prefill" else -2])
-        if not self.turns:
-            arm(turn := unscripted_turn(composer, after_tool))
-        else:
+        turns = self.turns or [unscripted_turn(composer, after_tool)]
+        # A client may also bring part of an answer that was cut on its way, by a proxy say.
+        for turn in turns:
+            play = Play(turn, key)
+            cue = _in_prompt(play, prompt) if bare else _continues(play, messages)
+            if cue and 0 < cue.start < len(turn.texts[0]):
+                question = messages[: -1 if cue.kind == "prefill" else -2]
+                return cue if bare else self._begin(cue, question)
+        if self.turns:
             turn = (after_tool and self._after_result(messages)) or self._next_opening()
-        play = Play(turn, fault=fault)
+        else:
+            arm(turn := turns[0])
+        play = Play(turn, key)
         if messages[-1].role == "assistant":
             return self._begin(Cue(play, "prefill", messages[-1].text), messages[:-1])
         return self._begin(Cue(play, "tool_result" if after_tool else "answer"), messages)
@@ -128,9 +136,23 @@ def _takes_up(play: Play, messages: list[Message], prompt: str, bare: bool) -> C
     text, rest = play.turn.texts[0], prompt[len(play.prompt) :]
     if bare and rest and text.startswith(rest):
         return Cue(play, "continue", rest, len(rest))
-    if bare and text[:_SHORTEST_TAIL] in rest and (cue := _quoted(play, rest, len(rest))):
+    if bare and (cue := _in_prompt(play, rest)):
         return cue
+    # An instruction may have been added, but "Question 10" is not "Question 1" again.
+    if rest[:1].strip():
+        return None
     return Cue(play, "tool_result" if messages[-1].role == "tool" else "answer")
+
+
+def _in_prompt(play: Play, prompt: str) -> Cue | None:
+    """For APIs without turns, where the answer so far and any instruction extend the prompt."""
+    text = play.turn.texts[0]
+    if (at := prompt.find(text[:_OPENING])) < 0:
+        return None
+    said = commonprefix([text, prompt[at:]])
+    if at + len(said) == len(prompt):
+        return Cue(play, "continue", said, len(said))
+    return _quoted(play, prompt[at + len(said) :], len(said))
 
 
 def _continues(play: Play, messages: list[Message]) -> Cue | None:
@@ -142,9 +164,9 @@ def _continues(play: Play, messages: list[Message]) -> Cue | None:
     said = messages[-2].text
     start = _reach(text, said)
     # After a reply that strayed, what was said is no longer the start of the text.
-    if start or text[:_OPENING] in said:
-        if cue := _quoted(play, last.text, start or len(said)):
-            return cue
+    reach = start or (len(said) if text[:_OPENING] in said else 0)
+    if cue := _quoted(play, last.text, reach):
+        return cue
     return Cue(play, "continue", said, start) if start and _GO_ON.search(last.text) else None
 
 
@@ -167,6 +189,7 @@ def _quoted(play: Play, instruction: str, reach: int) -> Cue | None:
     tail = instruction[len(instruction) - low :]
     # The instruction's own last characters may match by chance.
     tail = tail[tail.find("\n\n", 0, 4) + 1 :].lstrip()
-    if len(tail) < _SHORTEST_TAIL:
+    end = said.rfind(tail) + len(tail)
+    if len(tail) < _SHORTEST_TAIL or end < len(said.rstrip()) - _TAIL_SLACK:
         return None
-    return Cue(play, "quote", said, said.rfind(tail) + len(tail), tail)
+    return Cue(play, "quote", said, end, tail)

@@ -65,10 +65,10 @@ class Generation(NamedTuple):
 
     def _output(self, choice: int) -> Output:
         parts = self._parts(choice)
-        output = Output(parts, "tool_use" if self.cue.play.turn.calls else "stop")
+        output = Output(parts, "tool_use" if parts and parts[-1].kind == "call" else "stop")
         _stop_at_string(output, self.composer.request.stops)
         if self.fault:
-            self._strike(output, self.fault, choice)
+            self._strike(output, self.fault)
         if self.room is not None and size_of(output.parts) > self.room:
             output = Output(_first(output.parts, self.room), self.full)
             _label(output, self.cue.play.turn.cut_label)
@@ -92,6 +92,8 @@ class Generation(NamedTuple):
                 parts += self._search(query, position)
         if text:
             parts.append(Part("text", text))
+        if self.composer.bare_prompt:
+            return parts
         prefix = f"{self.composer.CALL_PREFIX}{self.composer.serial}{choice}"
         return parts + [
             Part("call", arguments, name, f"{prefix}{position}")
@@ -105,18 +107,17 @@ class Generation(NamedTuple):
         call = Part("server_call", json.dumps({"query": query}), "web_search", id)
         return [call, Part("server_result", id=id)]
 
-    def place(self, size: int) -> int:
+    def _place(self, fault: Fault, size: int) -> int:
         """The token at which the fault strikes an output of this size."""
-        assert self.fault
-        if self.fault.at is not None:
-            return self.fault.at
-        return size if self.fault.kind == "no_reason" else min(size, self.room or size) // 2
+        if fault.at is not None:
+            return fault.at
+        return size if fault.kind == "no_reason" else min(size, self.room or size) // 2
 
-    def _strike(self, output: Output, fault: Fault, choice: int) -> None:
+    def _strike(self, output: Output, fault: Fault) -> None:
         size = size_of(output.parts)
-        at = self.place(size)
+        at = self._place(fault, size)
         # Filler runs one token past the room, so that the cap is what ends it.
-        filler = min(self.room or _LONGEST_FILLER, _LONGEST_FILLER) + 1 if self.room else None
+        filler = min(self.room, _LONGEST_FILLER) + 1 if self.room else None
         if fault.kind == "overthink":
             output.parts = [Part("reasoning", thoughts(filler or _UNCAPPED_THINKING), cut=True)]
             output.end = "length"
@@ -139,28 +140,27 @@ class Generation(NamedTuple):
             output.parts, output.end = _first(output.parts, at), _EARLY_ENDS[fault.kind]
             _label(output, fault.label)
             if fault.kind == "pause":
-                self._pause(output, fault, choice)
+                self._pause(output, fault)
         else:
             return
         output.stop_sequence = None
 
-    def _pause(self, output: Output, fault: Fault, choice: int) -> None:
+    def _pause(self, output: Output, fault: Fault) -> None:
         """A turn pauses between its blocks, and never after white space, which APIs reject."""
         parts = [p for p in output.parts if p.kind != "call" and (p.kind == "text" or not p.cut)]
         if parts and parts[-1].kind == "text":
             parts[-1] = Part("text", parts[-1].text.rstrip())
         output.parts = [part for part in parts if part.text or part.kind != "text"]
-        if fault.text:
-            output.parts += self._search(fault.text, len(self.cue.play.turn.searches) + choice)[:1]
+        if fault.pending_call:
+            output.parts += self._search("the rest", len(self.cue.play.turn.searches))[:1]
 
 
 def _first(parts: list[Part], tokens: int) -> list[Part]:
-    kept = []
+    kept: list[Part] = []
     for part in parts:
         if tokens_in(part.text) > tokens:
-            return [*kept, replace(part, text=part.text[: tokens * TOKEN], cut=True)][
-                : len(kept) + bool(tokens)
-            ]
+            cut = replace(part, text=part.text[: tokens * TOKEN], cut=True)
+            return [*kept, cut] if tokens else kept
         kept.append(part)
         tokens -= tokens_in(part.text)
     return kept

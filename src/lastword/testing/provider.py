@@ -16,6 +16,8 @@ from lastword.testing.server import Server
 from lastword.testing.transport import Transport
 from lastword.testing.unscripted import TEXT
 
+_OPTIONAL_COUNTS = ("output_limit", "context_window", "split", "keep")
+
 
 class FakeProvider(Settings):
     """A model behind every provider's API. Each setting is also an attribute that can be changed.
@@ -63,9 +65,9 @@ class FakeProvider(Settings):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "prefill" and value not in get_args(Prefill):
             raise ValueError(f"prefill must be one of {get_args(Prefill)}, not {value!r}.")
-        if name in ("output_limit", "context_window", "chunk", "split", "keep"):
-            if (value is not None or name == "chunk") and (type(value) is not int or value < 1):
-                raise ValueError(f"{name} must be a whole number from 1, not {value!r}.")
+        is_count = name == "chunk" or (name in _OPTIONAL_COUNTS and value is not None)
+        if is_count and (type(value) is not int or value < 1):
+            raise ValueError(f"{name} must be a whole number from 1, not {value!r}.")
         if name == "delay" and not value >= 0:
             raise ValueError(f"delay must be 0 or more seconds, not {value!r}.")
         if name == "fault" and value is not None:

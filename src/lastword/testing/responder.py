@@ -1,5 +1,6 @@
 """Answers one HTTP request, whichever way it came."""
 
+import re
 import secrets
 import threading
 from contextlib import suppress
@@ -19,6 +20,11 @@ from lastword.testing.received import Received
 from lastword.testing.script import Fault, Turn
 
 MAX_CHOICES = 128
+
+# With these `lastword probe` times the hops in front of a mock, which it knows by the first.
+MOCK_HEADER = "x-lastword-mock"
+PACE_HEADER = "x-lastword-pace"
+STALL_HEADER = "x-lastword-stall"
 
 
 class Settings:
@@ -74,7 +80,7 @@ class Responder:
                 self._crash = self._crash or error
                 reply = _error(500, f"The fake provider's script raised {type(error).__name__}.")
         received.status = reply.status
-        return reply
+        return reply._replace(headers=reply.headers | {MOCK_HEADER: "1"})
 
     def _route(self, received: Received) -> wire.Reply:
         path = received.path
@@ -99,6 +105,7 @@ class Responder:
         messages = self._conversation(composer)
         prompt = sum(tokens_in(message.text) for message in messages) or 1
         room, full = self._room(composer, prompt)
+        delay, stall = _seconds(received, PACE_HEADER), _seconds(received, STALL_HEADER)
         cue = self._cue(composer, messages, received)
         fault = next((fault for fault in cue.play.turn.faults if fault.times), None)
         if fault:
@@ -112,7 +119,9 @@ class Responder:
         generation = Generation(composer, cue, fault, settings.prefill, room, full, pending)
         answer = generation.answer(choices, prompt)
         self._remember(composer, cue, fault, messages, answer, choices)
-        pace = wire.Pace(settings.chunk, settings.delay, settings.split)
+        pace = wire.Pace(settings.chunk, settings.delay if delay is None else delay, settings.split)
+        if stall and not fault:
+            fault = Fault("stall", times=1, at=1, seconds=stall)
         if request.stream:
             return wire.streamed(composer, answer, fault, pace, received)
         received.output_tokens = answer.output_tokens
@@ -187,6 +196,14 @@ class Responder:
         if composer.PREVIOUS and composer.request.get("store") is not False:
             said = Message("assistant", first.said("text"), [call.id for call in calls])
             self.conversations[composer.id] = [*messages, said]
+
+
+def _seconds(received: Received, header: str) -> float | None:
+    if (value := received.headers.get(header)) is None:
+        return None
+    if not re.fullmatch(r"\d{1,6}(\.\d+)?", value):
+        raise Failure(400, f"The header {header} must be a number of seconds.")
+    return float(value)
 
 
 def _error(status: int, message: str) -> wire.Reply:

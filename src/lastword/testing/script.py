@@ -1,6 +1,7 @@
 """What the fake provider is to say, and what is to go wrong."""
 
 import json
+import math
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ class Fault:
     byte: int | None = None
     label: str | None = None
     text: str = ""
+    pending_call: bool = False
     seconds: float | None = None
     keep_alive: float | None = None
     status: int | None = None
@@ -122,7 +124,7 @@ class Turn:
 
     def pause(self, at: int | None = None, *, pending_call: bool = False, times: int = 1) -> Self:
         """Pauses the turn, perhaps on a call of the server's own. Sent back, it goes on."""
-        return self._add(Fault("pause", times, at, text="the rest" if pending_call else ""))
+        return self._add(Fault("pause", times, at, pending_call=pending_call))
 
     def loop(self, at: int | None = None, *, text: str = LOOP, times: int = ALWAYS) -> Self:
         """Repeats `text` up to the cap, or to 4,096 tokens if there is none."""
@@ -193,8 +195,10 @@ class Turn:
         self, at: int | None = None, *, retry_after: float = 0.01, times: int = 1
     ) -> Self:
         """HTTP 429 with Retry-After. With `at`, a stream gets an error event there instead."""
+        if not 0 <= retry_after < math.inf:
+            raise ValueError(f"retry_after must be 0 or more seconds, not {retry_after!r}.")
         headers = {
-            "retry-after": str(int(-(-retry_after // 1))),
+            "retry-after": str(math.ceil(retry_after)),
             "retry-after-ms": str(round(retry_after * 1000)),
         }
         message = f"Rate limit reached. Please try again in {retry_after:g}s."

@@ -103,8 +103,8 @@ class _Example:
 
 
 def _number(schema: dict[str, Any], *, whole: bool) -> float:
-    low = schema.get("minimum", schema.get("exclusiveMinimum"))
-    high = schema.get("maximum", schema.get("exclusiveMaximum"))
+    low: float | None = schema.get("minimum", schema.get("exclusiveMinimum"))
+    high: float | None = schema.get("maximum", schema.get("exclusiveMaximum"))
     if not whole and low is not None and high is not None and "multipleOf" not in schema:
         return float(low + high) / 2
     step: float = schema.get("multipleOf", 1)

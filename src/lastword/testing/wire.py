@@ -1,4 +1,4 @@
-"""Turns an answer into the steps of an HTTP response, which the server or a transport carries out."""
+"""Turns an answer into the steps of an HTTP response, for the server or the transport."""
 
 import math
 from collections.abc import Iterable, Iterator

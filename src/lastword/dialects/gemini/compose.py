@@ -87,7 +87,8 @@ class GeminiComposer(Composer, GeminiWriter):
         return call
 
     def body(self, output: Output) -> Json:
-        for self.index, choice in enumerate(self.answer.outputs):
+        for index, choice in enumerate(self.answer.outputs):
+            self.index = index
             # A call is sent whole or not at all.
             parts = [part for part in choice.parts if not (part.kind == "call" and part.cut)]
             self.chunk(

@@ -119,7 +119,7 @@ class ChatComposer(OpenAIComposer, ChatWriter):
         self.usage = usage
         if last:
             if self.request.get("stream_options", "include_usage"):
-                self.chunk([], usage=usage)
+                self.chunk([], usage=self.usage_of(self.answer))
             super().emit(DONE)
 
 

@@ -10,7 +10,7 @@ from lastword.dialects.openai_responses.write import (
     set_reason,
 )
 from lastword.framing import Event
-from lastword.jsontext import Json
+from lastword.jsontext import Json, dig
 
 # What a response repeats of its request, with the defaults.
 _ECHOED: Json = {
@@ -33,6 +33,7 @@ _ECHOED: Json = {
     "truncation": "disabled",
     "user": None,
 }
+_NO_REASON = {"reason": None}
 # By kind of part: the events of its text, and the field that holds it when it is done.
 _TEXT_EVENTS = {
     "reasoning": ("response.reasoning_summary_text", "text"),
@@ -146,10 +147,8 @@ class ResponsesComposer(OpenAIComposer, ResponsesWriter):
         self.emit({"type": kind, **place, **fields})
 
     def emit(self, event: Event) -> None:
-        if isinstance(event, dict) and event["type"] == "response.incomplete":
-            if not event["response"]["incomplete_details"]["reason"]:
-                response = _without_reason(event["response"])
-                event = {"type": "response.completed", "response": response}
+        if isinstance(event, dict) and dig(event, "response", "incomplete_details") == _NO_REASON:
+            event = {"type": "response.completed", "response": _without_reason(event["response"])}
         super().emit(event)
 
 
