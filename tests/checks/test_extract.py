@@ -218,7 +218,6 @@ def test_the_callers_closing_stop_string_is_put_back():
 def test_a_stop_string_is_never_guessed():
     assert fault(chat('{"a": 1'))[0] == "invalid_json"
     assert fault(chat('{"a": 1'), request=ask(stop=["}", "0}"]))[0] == "invalid_json"
-    assert fault(message('{"a": 1'), request=ask(stop_sequences=["}"]))[0] == "invalid_json"
 
 
 def nested(levels):

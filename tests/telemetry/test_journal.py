@@ -40,6 +40,7 @@ def test_version_1_opens_whole():
         "whole": 3,
         "repaired": 10,
         "accepted": 2,
+        "observed": 1,
         "marked": 1,
         "raised": 6,
         "passed": 1,

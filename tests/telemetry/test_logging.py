@@ -4,24 +4,20 @@ import logging
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from lastword import Policy
+from lastword.record import Outcome
 from lastword.telemetry import journal, report
 from tests.telemetry.records import ending_of, record, repaired
 
 
-@pytest.mark.parametrize(
-    ("outcome", "level"),
-    {
-        "whole": "DEBUG",
-        "marked": "WARNING",
-        "raised": "WARNING",
-        **dict.fromkeys(["repaired", "accepted", "passed", "left"], "INFO"),
-    }.items(),
-)
-def test_one_line_a_call(caplog, outcome, level):
+@pytest.mark.parametrize("outcome", get_args(Outcome))
+def test_one_line_a_call(caplog, outcome):
+    faults = dict.fromkeys(["observed", "marked", "raised"], "WARNING")
+    level = {"whole": "DEBUG", **faults}.get(outcome, "INFO")
     caplog.set_level(logging.DEBUG, "lastword")
     call = record(outcome=outcome, model="m", raw="stop", duration=1.5)
     report(ending_of(call), Policy())
@@ -60,7 +56,7 @@ import sys
 from lastword import Policy, telemetry
 from tests.telemetry.records import *
 before = set(sys.modules)
-for outcome in "whole accepted marked raised passed left".split():
+for outcome in "whole accepted observed marked raised passed left".split():
     telemetry.report(ending_of(record(outcome=outcome)), Policy())
 telemetry.report(ending_of(repaired()), Policy())
 telemetry.report(ending_of(repaired()), Policy())

@@ -18,6 +18,7 @@ LEVELS: dict[Outcome, int] = {
     "accepted": logging.INFO,
     "passed": logging.INFO,
     "left": logging.INFO,
+    "observed": logging.WARNING,
     "marked": logging.WARNING,
     "raised": logging.WARNING,
 }

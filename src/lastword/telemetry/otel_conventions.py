@@ -89,7 +89,8 @@ def error_type(record: CallRecord) -> str | None:
     """Set when the caller wanted a whole answer and did not get one."""
     if record.outcome == "passed" and record.attempts and record.attempts[0].status:
         return str(record.attempts[0].status)
-    return str(record.finish) if record.outcome in ("raised", "marked", "passed") else None
+    failed = record.outcome in ("observed", "marked", "raised", "passed")
+    return str(record.finish) if failed else None
 
 
 def _finish_reason(finish: Finish) -> str:

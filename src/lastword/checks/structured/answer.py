@@ -12,7 +12,7 @@ from lastword.checks.structured.repeated_keys import with_repeated_keys
 from lastword.checks.structured.strict_json import require_size, too_deep
 from lastword.diagnosis.evidence import Evidence
 from lastword.dialects.reader import Call, Choice, Reader
-from lastword.ending import Cause, Ending, ToolCall
+from lastword.ending import Ending, ToolCall
 from lastword.jsontext import parses
 
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?:[A-Za-z][\w+-]*+[ \t]*+\r?\n|(?i:json)\b)?")
@@ -74,8 +74,6 @@ class Answer(Examination):
     def _closed(self, text: str, choice: Choice, ending: Ending) -> str:
         """The text out of its fence, with the caller's own stop string back if that closes it."""
         bare = _unfenced(text)
-        if ending.cause is Cause.END_TURN:
-            return bare
         request = self._read_request(self._reader)
         stops = Evidence(self._reader, choice, request, {}, ending.usage, text).possible_stops()
         if not stops or parses(bare):
