@@ -56,11 +56,11 @@ def completions(fake, **policy):
 
 def test_a_repaired_call_is_one_span_under_the_callers(otel, fake):
     fake.answer().stall(seconds=0.05, at=0)
-    fake.answer().cut()
+    fake.answer().reasoning(tokens=8)
     create = completions(fake, label="stories").create
     with trace.get_tracer("app").start_as_current_span("job"):
         create(**ask())
-        reply = create(**ask("n"))
+        reply = create(**ask("n") | {"max_tokens": 100})
     slow, span, job = otel.spans()
     assert slow.end_time - slow.start_time >= 50e6
     assert job.start_time <= slow.start_time < slow.end_time <= span.start_time
@@ -73,11 +73,12 @@ def test_a_repaired_call_is_one_span_under_the_callers(otel, fake):
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "n",
-        "gen_ai.request.max_tokens": 500,
+        "gen_ai.request.max_tokens": 100,
         "gen_ai.request.stream": False,
         "gen_ai.response.finish_reasons": ("stop",),
         "gen_ai.usage.input_tokens": reply.usage.prompt_tokens,
         "gen_ai.usage.output_tokens": reply.usage.completion_tokens,
+        "gen_ai.usage.reasoning.output_tokens": 16,
         "server.address": "127.0.0.1",
         "server.port": int(fake.url.rpartition(":")[2]),
         "lastword.label": "stories",
