@@ -1,0 +1,200 @@
+"""The operator's settings, from a TOML file and the command line."""
+
+import re
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, structs
+from yarl import URL
+
+from lastword.limits import LIMITS, MIB, Limits
+from lastword.policy import Policy
+
+Count = Annotated[int, Meta(ge=1)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+Seconds = Annotated[float, Meta(gt=0, le=1e7)]
+SecondsOrZero = Annotated[float, Meta(ge=0, le=1e7)]
+
+# The others are Python functions.
+POLICY_KEYS = (
+    *(k for k in Policy.__struct_fields__ if k not in ("shrink", "on_ending")),
+    "observe",
+)
+
+
+class ConfigError(Exception):
+    """The gateway cannot start. The message has the place and the cause."""
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class SizeLimits(Table, frozen=True):
+    body: Count = 128 * MIB
+    """A generation's request, before and after decompression. Other routes are streamed."""
+    event: Count = LIMITS.event
+    held: Count = LIMITS.held
+    response: Count = LIMITS.response
+    open_calls: Count = 10_000
+    """For each worker."""
+
+    def of_a_response(self) -> Limits:
+        return Limits(event=self.event, held=self.held, response=self.response)
+
+
+class Timeouts(Table, frozen=True):
+    connect: Seconds = 10.0
+    silence: Seconds = 600.0
+    """Without a byte from the upstream, or to or from the client. The SDKs wait as long, but our
+    keep-alives stop their clock, so this one takes its place."""
+    keep_alive: SecondsOrZero = 15.0
+    drain_delay: SecondsOrZero = 0.0
+    drain: SecondsOrZero = 600.0
+
+
+class UpstreamConfig(Table, frozen=True):
+    url: str
+    prefix: str = "/"
+    ca_file: str | None = None
+    proxy: str | None = None
+    policy: dict[str, Any] = {}
+
+
+class Config(Table, frozen=True):
+    upstreams: list[UpstreamConfig] = []
+    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Port = 8787
+    admin_host: Annotated[str, Meta(min_length=1)] | None = None
+    admin_port: Port | None = None
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
+    journal: str | None = None
+    limits: SizeLimits = SizeLimits()
+    timeouts: Timeouts = Timeouts()
+    policy: dict[str, Any] = {}
+    """What every upstream's own policy starts from."""
+
+    def policy_of(self, upstream: UpstreamConfig) -> Policy:
+        return _policy({"journal": self.journal, **self.policy, **upstream.policy})
+
+
+def load(file: str | None = None, upstream: str | None = None, **options: Any) -> Config:
+    """`options` override the file's top-level keys, except where they are None."""
+    try:
+        config = _from_file(Path(file)) if file else Config()
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+    given = {key: value for key, value in options.items() if value is not None}
+    for key, value in given.items():
+        try:
+            msgspec.convert({key: value}, Config)
+        except msgspec.ValidationError as error:
+            cause = str(error).partition(" - at ")[0]
+            raise ConfigError(f"--{key.replace('_', '-')}: {cause}") from None
+    if upstream is not None:
+        _check_url(upstream, "--upstream")
+        if any(other.prefix.strip("/") == "" for other in config.upstreams):
+            raise ConfigError(f"--upstream: {file} already has an upstream for the prefix /")
+        given["upstreams"] = [*config.upstreams, UpstreamConfig(upstream)]
+    config = structs.replace(config, **given)
+    if not config.upstreams:
+        raise ConfigError("name an upstream: --upstream URL, or [[upstreams]] in --config FILE")
+    return config
+
+
+def _from_file(file: Path) -> Config:
+    try:
+        config = msgspec.convert(tomllib.loads(file.read_text(encoding="utf-8-sig")), Config)
+    except OSError as error:
+        raise ConfigError(f"cannot read it: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"not TOML: {error}") from None
+    except RecursionError:
+        raise ConfigError("nested too deeply") from None
+    except msgspec.ValidationError as error:
+        raise ConfigError(_reworded(str(error))) from None
+    _check_policy(config.policy, "policy")
+    prefixes: set[str] = set()
+    for index, upstream in enumerate(config.upstreams):
+        place, prefix = f"upstreams[{index}]", upstream.prefix.rstrip("/")
+        _check_url(upstream.url, f"{place}.url")
+        if upstream.proxy is not None:
+            _parsed(upstream.proxy, f"{place}.proxy")
+        _check_policy(upstream.policy, f"{place}.policy")
+        if not re.fullmatch(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*", prefix):
+            raise ConfigError(f"{place}.prefix: must be a path such as /openai, not {prefix!r}")
+        if prefix in prefixes:
+            raise ConfigError(f"{place}.prefix: an earlier upstream has {upstream.prefix} too")
+        prefixes.add(prefix)
+    return config
+
+
+_TABLES: dict[str, type[Table]] = {
+    "": Config,
+    "limits": SizeLimits,
+    "timeouts": Timeouts,
+    "upstreams": UpstreamConfig,
+}
+
+
+def _reworded(message: str) -> str:
+    """msgspec's message with the place first, and the likely key in place of an unknown one."""
+    cause, _, place = message.partition(" - at `$.")
+    place = place.rstrip("`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+        cause = _unknown_key(unknown[1], _TABLES[place.partition("[")[0]].__struct_fields__)
+    elif missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
+        cause = f"the key {missing[1]} is missing"
+    return f"{place}: {cause}" if place else cause
+
+
+def _unknown_key(key: str, known: tuple[str, ...]) -> str:
+    if key in POLICY_KEYS and known is not POLICY_KEYS:
+        return f"unknown key {key!r}; it belongs in a policy table"
+    near = get_close_matches(key, known, 1)
+    hint = f"did you mean {near[0]}?" if near else f"the keys are {', '.join(known)}"
+    return f"unknown key {key!r}; {hint}"
+
+
+def _policy(table: dict[str, Any]) -> Policy:
+    fields = dict(table)
+    observe = fields.pop("observe", False)
+    if not isinstance(observe, bool):
+        raise ValueError(f"observe must be true or false, not {observe!r}")
+    if observe:
+        return Policy.observe(label=fields.get("label"), journal=fields.get("journal")).replace(
+            reasons=fields.get("reasons", {})
+        )
+    return Policy(**fields)
+
+
+def _check_policy(table: dict[str, Any], place: str) -> None:
+    for key, value in table.items():
+        if key not in POLICY_KEYS:
+            raise ConfigError(f"{place}: {_unknown_key(key, POLICY_KEYS)}")
+        try:
+            _policy({key: value})
+        except ValueError as error:
+            raise ConfigError(f"{place}: {error}") from None
+
+
+def _parsed(text: str, place: str) -> URL:
+    # The text is never repeated, since it may hold a key.
+    try:
+        url = URL(text)
+        if url.scheme in ("http", "https") and url.host and url.port and " " not in url.host:
+            return url
+    except ValueError:
+        pass
+    raise ConfigError(f"{place}: must be a URL such as https://api.openai.com or http://host:8080")
+
+
+def _check_url(text: str, place: str) -> None:
+    url = _parsed(text, place)
+    if url.raw_user or url.raw_password or url.raw_query_string or url.raw_fragment:
+        raise ConfigError(f"{place}: must have no credentials or query; clients send their own")

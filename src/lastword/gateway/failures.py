@@ -1,0 +1,79 @@
+"""What a client is told when there is no whole answer."""
+
+import ssl
+
+import aiohttp
+from msgspec import structs
+
+from lastword.dialects import DIALECTS, Dialect
+from lastword.ending import Ending
+from lastword.errors import error_for
+from lastword.jsontext import Json
+
+# The one status that no official SDK retries and that all of them raise on.
+INCOMPLETE = 422
+
+UPSTREAM_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+_USUAL_DIALECT = next(iter(DIALECTS.values()))
+
+
+class GatewayError(Exception):
+    """The gateway answers in the upstream's place."""
+
+    def __init__(self, status: int, code: str, message: str, **headers: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.headers = {name.replace("_", "-").title(): value for name, value in headers.items()}
+
+    def body(self, dialect: Dialect | None) -> Json:
+        return (dialect or _USUAL_DIALECT).error_body(self.status, self.code, f"lastword: {self}")
+
+
+def unanswered(origin: str, error: BaseException | None) -> GatewayError:
+    """For an upstream that gave no response. Clients retry these, as they would without us.
+
+    aiohttp's own messages are not used: they quote the URL, whose query may hold a key.
+    """
+    reason = getattr(error, "os_error", error)
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return GatewayError(504, "upstream_timeout", f"connecting to {origin} timed out.")
+    if isinstance(error, TimeoutError):
+        return GatewayError(504, "upstream_timeout", f"{origin} did not answer in time.")
+    if isinstance(error, aiohttp.ClientSSLError):
+        reason = getattr(error, "certificate_error", reason)
+        why = reason.verify_message if isinstance(reason, ssl.SSLCertVerificationError) else ""
+        message = f"TLS with {origin} failed: {why or 'the handshake was refused'}."
+        return GatewayError(502, "upstream_tls", message)
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError):
+        why = getattr(reason, "strerror", None) or "the connection was refused"
+        return GatewayError(502, "upstream_unreachable", f"cannot connect to {origin}: {why}.")
+    if isinstance(error, aiohttp.ClientResponseError):
+        return GatewayError(502, "upstream_garbled", f"{origin} sent no valid HTTP response.")
+    return GatewayError(502, "upstream_closed", f"{origin} hung up without an answer.")
+
+
+def incomplete(dialect: Dialect, ending: Ending) -> Json:
+    """The dialect's error body, with the ending where its SDK lets the caller see it."""
+    body = dialect.error_body(INCOMPLETE, "incomplete_response", error_for(ending).message)
+    holder = body["error"] if isinstance(body.get("error"), dict) else body
+    holder["lastword"] = _described(ending) | {
+        "attempts": len(ending.attempts),
+        "usage": structs.asdict(ending.usage),
+    }
+    return body
+
+
+def _described(ending: Ending) -> Json:
+    where_they_apply = {
+        "raw": ending.raw,
+        "refusal": ending.refusal,
+        "categories": ending.categories,
+        "retry_after": ending.retry_after,
+        "detail": ending.detail,
+        "choices": [_described(choice) for choice in ending.choices],
+    }
+    return {"finish": ending.finish, "cause": ending.cause, "text": ending.text} | {
+        key: value for key, value in where_they_apply.items() if value
+    }

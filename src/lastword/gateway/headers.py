@@ -1,0 +1,79 @@
+"""Which headers cross the gateway."""
+
+from functools import lru_cache
+
+from multidict import CIMultiDict, CIMultiDictProxy
+
+from lastword.repair.call import Done
+
+Headers = CIMultiDict[str]
+
+_HOP_BY_HOP = frozenset(
+    {
+        "connection",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        # We answer these two ourselves.
+        "expect",
+        "host",
+    }
+)
+_OF_THE_OLD_BODY = (
+    "content-length",
+    "content-encoding",
+    "content-md5",
+    "content-digest",
+    "repr-digest",
+    "etag",
+    "idempotency-key",
+)
+_READABLE_CODINGS = ("gzip", "deflate", "identity")
+
+
+def end_to_end(received: CIMultiDictProxy[str]) -> Headers:
+    """A copy without the headers that are about one connection. Order and repeats are kept."""
+    headers = received.copy()
+    for listed in received.getall("connection", ()):
+        for name in listed.split(","):
+            headers.popall(name.strip(), None)
+    for name in _HOP_BY_HOP:
+        if name in headers:
+            del headers[name]
+    return headers
+
+
+def for_another_body(headers: Headers) -> Headers:
+    copy = headers.copy()
+    for name in _OF_THE_OLD_BODY:
+        copy.popall(name, None)
+    return copy
+
+
+def ask_for_readable(headers: Headers) -> None:
+    """An answer has to be read to be judged, so the upstream is offered no other coding."""
+    if offered := headers.getall("accept-encoding", None):
+        headers["Accept-Encoding"] = _readable(", ".join(offered))
+
+
+@lru_cache(maxsize=64)
+def _readable(offered: str) -> str:
+    codings = (coding.strip() for coding in offered.split(","))
+    kept = [c for c in codings if c.partition(";")[0].strip().lower() in _READABLE_CODINGS]
+    return ", ".join(kept) or "identity"
+
+
+def add_verdict(headers: Headers, done: Done) -> None:
+    ending = done.ending
+    headers["Lastword-Finish"] = ending.finish.value
+    if ending.cause:
+        headers["Lastword-Cause"] = ending.cause.value
+    else:
+        headers.popall("Lastword-Cause", None)
+    headers["Lastword-Attempts"] = str(len(ending.attempts))
+    headers["Lastword-Outcome"] = done.outcome

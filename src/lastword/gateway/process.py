@@ -1,0 +1,36 @@
+"""What every process of the gateway sets up: its log, its file limit and its event loop."""
+
+import asyncio
+import logging
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import closing, suppress
+from typing import Any
+
+from lastword.gateway.calllog import CallLog
+
+_MOST_FILES = 1 << 20
+
+
+def run_with_log(main: Callable[[CallLog], Coroutine[Any, Any, None]]) -> None:
+    with closing(CallLog()) as log:
+        logging.getLogger().addHandler(log)
+        if sys.platform == "win32":
+            return asyncio.run(main(log))
+        import uvloop
+
+        uvloop.run(main(log))
+
+
+def raise_file_limit() -> int:
+    """Each call needs two sockets, and the usual soft limit is 1,024. Returns the new limit."""
+    if sys.platform == "win32":
+        return _MOST_FILES
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        return wanted
+    return _MOST_FILES if soft == resource.RLIM_INFINITY else soft
