@@ -31,7 +31,7 @@ class SdkErrors(NamedTuple):
 
 
 def _stainless(error: IncompleteResponse) -> dict[str, Any]:
-    return {"request": None, "body": None, "type": None, "status_code": _STATUS}
+    return dict.fromkeys(("request", "body", "type", "code", "param")) | {"status_code": _STATUS}
 
 
 def _genai(error: IncompleteResponse) -> dict[str, Any]:

@@ -1,0 +1,93 @@
+"""google-genai has several ways out: httpx, aiohttp and google-auth's sessions."""
+
+import asyncio
+import gc
+
+import aiohttp
+import pytest
+from google.genai import _api_client
+
+import lastword
+from lastword.testing import ALWAYS, TEXT, FakeProvider
+from tests.support.sdks import acall, call, make_client
+
+SMALL = {"max_output_tokens": 20}
+
+
+@pytest.fixture
+def fake():
+    with FakeProvider(strict=True) as provider:
+        yield provider
+
+
+async def test_chats_keep_the_whole_answer_as_history(fake):
+    fake.answer(TEXT)
+    client = make_client("gemini", fake.url, guard=True)
+    chat = client.chats.create(model="m", config=SMALL)
+    assert chat.send_message("One.").text == TEXT
+    assert "".join(chunk.text or "" for chunk in chat.send_message_stream("Two.")) == TEXT
+    said = [turn for turn in chat.get_history(curated=True) if turn.role == "model"]
+    assert "".join(part.text or "" for turn in said for part in turn.parts) == TEXT * 2
+    async with client.aio:
+        assert (
+            await client.aio.chats.create(model="m", config=SMALL).send_message("3")
+        ).text == TEXT
+
+
+async def test_the_async_half_can_be_guarded_alone(fake):
+    fake.answer(TEXT)
+    async with lastword.guard(make_client("gemini", fake.url).aio) as client:
+        gc.collect()
+        answer = await client.models.generate_content(model="m", contents="Hi", config=SMALL)
+    assert answer.text == TEXT
+
+
+def test_one_client_serves_several_event_loops(fake):
+    fake.answer(TEXT)
+    client = make_client("gemini", fake.url, guard=True)
+    for _ in range(2):
+        assert asyncio.run(acall("gemini", client=client, cap=20)).text == TEXT
+
+
+@pytest.mark.parametrize(("stream", "fault"), [(False, "cut"), (True, "cut"), (True, "reset")])
+async def test_the_callers_aiohttp_session_sends_the_repairs(fake, stream, fault):
+    getattr(fake.answer(TEXT), fault)(20)
+    async with aiohttp.ClientSession(headers={"x-team": "blue"}) as session:
+        client = make_client("gemini", fake.url, guard=True, aiohttp_client=session)
+        seen = await acall("gemini", client=lastword.guard(client), stream=stream)
+    assert (seen.text, seen.error) == (TEXT, None)
+    assert [sent.headers["x-team"] for sent in fake.requests] == ["blue"] * 2
+
+
+async def test_arguments_that_only_aiohttp_knows_are_kept(fake):
+    fake.answer(TEXT)
+    arguments = {"skip_auto_headers": ["accept-encoding"]}
+    client = make_client("gemini", fake.url, guard=True, async_client_args=arguments)
+    async with client.aio:
+        assert (await acall("gemini", client=client, cap=20)).text == TEXT
+    assert ["accept-encoding" in sent.headers for sent in fake.requests] == [False] * 2
+    assert await asyncio.to_thread(fake.wait_idle, connections=True)
+
+
+def test_client_arguments_are_kept(fake):
+    fake.answer(TEXT)
+    with FakeProvider() as behind:
+        client = make_client("gemini", behind.url, guard=True, client_args={"proxy": fake.url})
+        assert call("gemini", client=client, cap=20).text == TEXT
+        assert behind.requests == []
+
+
+def test_retry_options_repeat_http_errors_but_not_ours(fake):
+    fake.answer(TEXT).http_error(503).filter(20, times=ALWAYS)
+    retries = {"attempts": 4, "initial_delay": 0.01, "jitter": 0.01}
+    client = make_client("gemini", fake.url, guard=True, retry_options=retries)
+    assert isinstance(call("gemini", client=client).error, lastword.Filtered)
+    assert len(fake.requests) == 2
+
+
+def test_a_device_certificate_would_bypass_the_guard_and_is_refused(fake, monkeypatch):
+    client = make_client("gemini-vertex", fake.url)
+    monkeypatch.setattr(_api_client.mtls, "should_use_client_cert", lambda: True)
+    monkeypatch.setattr(_api_client.mtls, "has_default_client_cert_source", lambda: True)
+    with pytest.raises(TypeError, match="httpx_client="):
+        lastword.guard(client)
