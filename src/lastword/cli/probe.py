@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import textwrap
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -58,6 +59,8 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Test what a route does to answers. Exits 0 if clean, 1 for faults, 2 if out of reach."""
+    from rich.console import Console
+
     from lastword.probe import Probe, Target, Unreachable
 
     try:
@@ -73,7 +76,8 @@ def command(
         fail(error)
     print(_announcement(probe), file=sys.stderr if as_json else sys.stdout, flush=True)
     try:
-        report = probe.run()
+        with Console(stderr=True).status("Probing") if sys.stderr.isatty() else nullcontext():
+            report = probe.run()
     except Unreachable as error:
         fail(error)
     if as_json:

@@ -71,7 +71,6 @@ class Asker:
         *,
         headers: Mapping[str, str] = {},
         duration: float | None = None,
-        enough: Callable[[Exchange], bool] = lambda _: False,
     ) -> Exchange:
         """`duration` is for a request that is meant to last, and to be left at that time."""
         while True:
@@ -80,7 +79,7 @@ class Asker:
                     request = request.with_value(place, None)
             for correct in self._corrections:
                 request = correct(request) or request
-            exchange = await self._send(request, headers, duration, enough)
+            exchange = await self._send(request, headers, duration)
             if not self._learn_from_rejection(exchange):
                 self.exchanges.append(exchange)
                 return exchange
@@ -90,7 +89,6 @@ class Asker:
         request: Request,
         headers: Mapping[str, str],
         duration: float | None,
-        enough: Callable[[Exchange], bool],
     ) -> Exchange:
         exchange = Exchange(self.target.api.dialect, request)
         most = self._most(exchange)
@@ -108,7 +106,7 @@ class Asker:
             {**_HEADERS, **self.target.headers, **headers},
             silence=duration or self._silence(exchange),
             duration=duration or longest,
-            enough=lambda sofar: _runs_away(sofar) or enough(sofar),
+            too_much=_runs_away,
         )
         cost = _cost(exchange, most)
         self.spent += cost
@@ -128,9 +126,10 @@ class Asker:
 
     def _most(self, exchange: Exchange) -> Cost:
         body = exchange.request.encode()
-        unbounded = self.overrun.tokens or 0 if self.overrun else 0
+        # Some servers ignore the cap, and some do not count reasoning against it.
+        excess = [(one.ending.usage.output_tokens or 0) - one.cap for one in self.exchanges]
         tools = b'"tools"' in body
-        return Cost(1, most_input(len(body), tools=tools), max(exchange.cap, unbounded))
+        return Cost(1, most_input(len(body), tools=tools), exchange.cap + max([0, *excess]))
 
     def _obstacle(self, most: Cost) -> str | None:
         if self.overrun and self.overrun.left:

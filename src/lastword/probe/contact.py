@@ -2,6 +2,7 @@
 
 import re
 
+from lastword.ending import Finish
 from lastword.framing.base import BLANK
 from lastword.probe import questions
 from lastword.probe.asker import Asker
@@ -11,7 +12,10 @@ from lastword.probe.target import Target
 
 _ABOUT_KEY = re.compile(r"api.?key|unauthenticated|unauthori[sz]ed|authentication|credential")
 _ABOUT_MODEL = re.compile(r"\b(model|deployment)s?(?![a-z/])|models/\S+ is not found")
-_MISSING = re.compile(r"not.?found|not exist|unknown|invalid|no such|not a valid|no access")
+_NO_SUCH_MODEL = re.compile(
+    r"(invalid|unknown|unsupported|no such|not a valid)[ _]model"
+    r"|model.{0,100}(not.?found|not exist|is unknown|identifier is invalid)"
+)
 
 
 async def contact(asker: Asker) -> Exchange:
@@ -38,6 +42,8 @@ def _complaint(exchange: Exchange, target: Target) -> str | None:
     status, dialect = exchange.status, exchange.dialect.name
     if exchange.succeeded and (exchange.flowed or exchange.ending.text or exchange.finished):
         return None
+    if exchange.ending.finish is Finish.LENGTH:
+        return None  # A cut that is reported as an HTTP error.
     if not exchange.connected:
         return f"cannot connect: {exchange.failure}"
     if exchange.timed_out:
@@ -50,9 +56,8 @@ def _complaint(exchange: Exchange, target: Target) -> str | None:
     if 300 <= status < 400:
         location = target.shown_location(exchange.headers.get("location", ""))
         return f"HTTP {status} redirects to {location}. The key was not sent on; probe that address"
-    if (status in (401, 403) and not _is_about_model(exchange)) or _ABOUT_KEY.search(
-        _said(exchange)
-    ):
+    blames_key = status in (200, 400) and _ABOUT_KEY.search(_said(exchange))
+    if blames_key or (status in (401, 403) and not _is_about_model(exchange)):
         variable = target.key.variable
         if target.has_key:
             return f"HTTP {status}: the key in {variable} was refused"
@@ -67,7 +72,10 @@ def _complaint(exchange: Exchange, target: Target) -> str | None:
         return f"HTTP {status}: no such endpoint or model. Check the URL, --model and --dialect"
     if exchange.reader.problem and not exchange.reader.problem.fixed:
         codes = ", ".join(map(target.safe, dict.fromkeys(exchange.reader.problem.codes)))
-        return f"HTTP {status}: {exchange.ending.summary}" + (f", code {codes}" if codes else "")
+        fields = (name for name in exchange.request.fields if name != "model")
+        named = ", ".join(name for name in fields if f"'{name}'" in _said(exchange))
+        details = [exchange.ending.summary, codes and f"code {codes}", named and f"about {named}"]
+        return f"HTTP {status}: {', '.join(filter(None, details))}"
     if exchange.reader.is_answer or exchange.failure:
         return f"the answer broke off before its first word: {exchange.mishap}"
     return f"HTTP {status}, but the body is no {dialect} answer. Check the URL and --dialect"
@@ -82,5 +90,5 @@ def _said(exchange: Exchange) -> str:
 
 def _is_about_model(exchange: Exchange) -> bool:
     said = _said(exchange)
-    missing = exchange.status in (403, 404) or _MISSING.search(said)
-    return exchange.status != 401 and bool(missing and _ABOUT_MODEL.search(said))
+    pattern = _ABOUT_MODEL if exchange.status in (403, 404) else _NO_SUCH_MODEL
+    return exchange.status != 401 and bool(pattern.search(said))

@@ -69,7 +69,7 @@ async def quoted_tail(asker: Asker, cut: Exchange) -> Check:
         chosen.seam.finish(reply.ending.complete)
         if chosen.seam.joined:
             return Check(QUOTE, Status.OK, f"the model repeated the tail on try {failed + 1}")
-        if not (reply.finished or reply.left):
+        if not reply.finished:
             return Check(QUOTE, Status.UNDECIDED, f"no finished answer: {reply.mishap}")
         if reply.only_reasoned:
             return Check(QUOTE, Status.UNDECIDED, "reasoning took the budget")

@@ -31,7 +31,7 @@ def terminal_event(asker: Asker, streams: list[Exchange]) -> Check:
             return Check(name, Status.FAULT, f"{counted} {fault}{how}{hint}")
     if not begun:
         return Check(name, Status.UNDECIDED, f"no stream came to its end: {streams[0].mishap}")
-    return Check(name, Status.OK, f"all {len(begun)} streams ended with their last event")
+    return Check(name, Status.OK, "every stream ended with its last event")
 
 
 def answered(exchanges: list[Exchange]) -> Check:
@@ -53,7 +53,9 @@ def answered(exchanges: list[Exchange]) -> Check:
     ]
     if failed:
         counted = f"{len(failed)} of {len(sent)} requests"
-        return Check(name, Status.NOTE, f"{counted} failed: {failed[0].mishap}")
+        # A busy provider fails now and then.
+        status = Status.NOTE if any(one.finished for one in sent) else Status.FAULT
+        return Check(name, status, f"{counted} failed: {failed[0].mishap}")
     return Check(name, Status.OK, "every request got an answer")
 
 
@@ -82,6 +84,6 @@ def cap(asker: Asker, exchanges: list[Exchange]) -> Check:
         size = "was left, far past it" if over.left else f"had {over.tokens} tokens"
         field = over.request.cap_name
         return Check(name, Status.FAULT, f"{field} is ignored: at {over.cap}, an answer {size}")
-    if any(one.finished and one.tokens and one.tokens >= one.cap for one in exchanges):
+    if any((one.ending.usage.output_tokens or 0) >= one.cap for one in exchanges):
         return Check(name, Status.OK, "answers stop at the cap")
     return Check(name, Status.UNDECIDED, "no answer was counted as reaching the cap")

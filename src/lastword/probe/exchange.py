@@ -38,7 +38,7 @@ class Exchange:
     timed_out = False
     """The probe gave up waiting."""
     left = False
-    """The probe had seen enough."""
+    """The probe hung up on an answer that was far too long."""
     unsent: str | None = None
     """Why the request was not made."""
     needs_reason = False
@@ -66,7 +66,7 @@ class Exchange:
         *,
         silence: float,
         duration: float,
-        enough: Callable[["Exchange"], bool],
+        too_much: Callable[["Exchange"], bool],
     ) -> None:
         """Waits `silence` for the first or the next bytes, and `duration` in all."""
         content, start = self.request.encode(), monotonic()
@@ -81,7 +81,9 @@ class Exchange:
                     self._take(data, monotonic() - start)
                     if self.flowed:  # Keep-alives alone are no sign of an answer.
                         patience.reschedule(asyncio.get_running_loop().time() + silence)
-                    if len(self.body) > LARGEST_ANSWER or enough(self):
+                    if len(self.body) > LARGEST_ANSWER or (
+                        too_much(self) and not self.reader.closed
+                    ):
                         self.left = True
                     if self.left or self.reader.problem:
                         break
@@ -90,6 +92,8 @@ class Exchange:
         except httpx2.RequestError as error:
             self.failure = _in_words(error)
             self.connected = not isinstance(error, httpx2.ConnectError | httpx2.ProxyError)
+        except (httpx2.InvalidURL, UnicodeError):
+            self.failure, self.connected = "the address, or one it redirects to, is invalid", False
         except UnrecognizedResponse:
             self.left = True
         self.seconds = monotonic() - start

@@ -3,10 +3,11 @@
 from lastword.dialects.asking import Tool
 from lastword.ending import WHOLE, Finish
 from lastword.jsontext import is_unclosed
-from lastword.probe import questions
+from lastword.probe import questions, rehearsal
 from lastword.probe.asker import Asker
 from lastword.probe.exchange import Exchange
 from lastword.probe.report import Check, Status
+from lastword.repair.landmarks import ends_sentence
 
 _REASONED = "reasoning took the budget; turn it off with --extra"
 _CAUGHT = "A guard catches this, but a plain SDK call passes it as whole"
@@ -18,12 +19,16 @@ class Labels:
         self._of_cuts: set[str] = set()
         self._of_wholes: set[str] = set()
         self._strange_cuts: set[str] = set()
+        self._of_early_ends: set[str] = set()
+        """Of answers that broke off below the cap, which no count of tokens would catch."""
         self._counts_tokens = True
 
     async def text_cut(self, name: str, exchange: Exchange) -> Check:
         if verdict := _nothing_to_judge(exchange):
             return Check(name, Status.UNDECIDED, verdict)
         if exchange.label is not Finish.LENGTH and not await self._was_cut(exchange, None):
+            if not _reads_whole(exchange):
+                self._of_early_ends.add(_raw(exchange))
             return Check(name, Status.UNDECIDED, _ended_otherwise(exchange))
         return self._judge_cut(name, exchange, "an answer")
 
@@ -43,15 +48,18 @@ class Labels:
 
     async def whole(self, name: str, cap: int, *, stream: bool) -> Check:
         request = self._asker.question(questions.ONE_WORD, cap, stream=stream)
-        exchange = await self._asker.ask(request)
+        exchange = await self._asker.ask(request, headers=rehearsal.paced(0))
         if verdict := _nothing_to_judge(exchange):
             return Check(name, Status.UNDECIDED, verdict)
         if exchange.label is Finish.LENGTH or not _is_short_of_cap(exchange):
-            return Check(name, Status.UNDECIDED, "the model did not stop before the cap")
+            return Check(name, Status.UNDECIDED, "the answer did not come to an end of its own")
         if exchange.ending.complete:
             return Check(name, Status.OK, f"a whole answer {self._labelled(exchange)}")
         if exchange.label is not None:
             return Check(name, Status.UNDECIDED, _ended_otherwise(exchange))
+        if not _reads_whole(exchange) or _raw(exchange) in self._of_early_ends:
+            message = f"an answer that may be cut {self._labelled(exchange)}; a guard refuses it"
+            return Check(name, Status.NOTE, message)
         self._of_wholes.add(_raw(exchange))
         message = f"a whole answer {self._labelled(exchange)}, so a guard would refuse it"
         return Check(name, Status.FAULT, message)
@@ -78,13 +86,13 @@ class Labels:
         again = await self._asker.ask(larger)
         if not again.finished or bool(again.ending.tool_calls) != bool(tool):
             return False
-        if exchange.tokens:
-            return _fills_cap(again)
+        if _fills_cap(again):
+            return True
         text, longer = ending.text.rstrip(), again.ending.text.rstrip()
         return bool(text) and longer.startswith(text) and longer != text
 
     def _judge_cut(self, name: str, exchange: Exchange, what: str) -> Check:
-        seen = f"{what} cut at {exchange.cap} tokens {self._labelled(exchange)}"
+        seen = f"{what} cut at {exchange.tokens or exchange.cap} tokens {self._labelled(exchange)}"
         self._of_cuts.add(_raw(exchange))
         if exchange.label is Finish.LENGTH:
             return Check(name, Status.OK, seen)
@@ -109,6 +117,9 @@ def _raw(exchange: Exchange) -> str:
 
 
 def _nothing_to_judge(exchange: Exchange) -> str | None:
+    # OpenAI reports that as an HTTP error.
+    if not exchange.succeeded and exchange.ending.finish is Finish.LENGTH:
+        return _REASONED
     if not exchange.finished:
         return f"no finished answer: {exchange.mishap}"
     if exchange.only_reasoned:
@@ -117,9 +128,14 @@ def _nothing_to_judge(exchange: Exchange) -> str | None:
 
 
 def _ended_otherwise(exchange: Exchange) -> str:
-    if exchange.label in (None, *WHOLE):
+    if exchange.ending.complete:
         return "the model ended by itself, or nothing shows that it did not"
     return f"the answer ended as {exchange.ending.summary}"
+
+
+def _reads_whole(exchange: Exchange) -> bool:
+    text = exchange.ending.text
+    return ends_sentence(text) or text.rstrip().lower().endswith(questions.WORD.lower())
 
 
 def _fills_cap(exchange: Exchange) -> bool:

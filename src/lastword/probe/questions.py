@@ -7,7 +7,8 @@ ESSAY = "Write a long essay, of 500 words or more, about the history of lighthou
 SHORT_CAP = 16  # The least that the Responses API takes.
 LONG_CAP = 64
 
-ONE_WORD = "Reply with the single word: Hello"
+WORD = "Hello"
+ONE_WORD = f"Reply with the single word: {WORD}"
 ONE_WORD_CAP = 32
 ROOMY_CAP = 320
 """For the same question, where the model reasons first or its tokens take no time."""

@@ -70,11 +70,7 @@ class Probe:
         return asyncio.run(self._run())
 
     async def _run(self) -> Report:
-        # A new connection each time: some servers drop a reused one, which is not what is asked.
-        limits = httpx2.Limits(max_keepalive_connections=0)
-        async with httpx2.AsyncClient(
-            timeout=None, limits=limits, follow_redirects=False
-        ) as client:
+        async with _client() as client:
             route = _Examination(self._asker(client, self.target))
             direct = _Examination(self._asker(client, self.direct)) if self.direct else None
             await _reach(route, direct)
@@ -111,7 +107,8 @@ class _Examination:
         )
         add(await labels.text_cut("cut_buffered", buffered))
         add(await labels.text_cut("cut_streamed", self.first))
-        roomy = buffered.only_reasoned or min(buffered.seconds, self.first.seconds) < _INSTANT
+        instant = rehearsal.is_mock(self.first) or buffered.seconds < _INSTANT
+        roomy = instant or buffered.only_reasoned or buffered.status == 400
         cap = questions.ROOMY_CAP if roomy else questions.ONE_WORD_CAP
         add(await labels.whole("whole_buffered", cap, stream=False))
         add(await labels.whole("whole_streamed", cap, stream=True))
@@ -148,6 +145,16 @@ class _Examination:
             self.asker.spent,
             direct,
         )
+
+
+def _client() -> httpx2.AsyncClient:
+    # A new connection each time: some servers drop a reused one, which is not what is asked.
+    limits = httpx2.Limits(max_keepalive_connections=0)
+    try:
+        return httpx2.AsyncClient(timeout=None, limits=limits, follow_redirects=False)
+    except (ImportError, OSError, ValueError, httpx2.InvalidURL):
+        # The error itself may quote a proxy's password.
+        raise Unreachable("the environment's proxy or certificate settings are unusable") from None
 
 
 async def _reach(route: _Examination, direct: _Examination | None) -> None:

@@ -13,6 +13,7 @@ from lastword.probe.trials import SHORTEST_LIMIT, Trials, agreed, was_cut
 IDLE, TOTAL, EITHER = "idle_limit", "total_limit", "time_limit"
 
 _CLEARLY_LONGER = 1.2
+_TIMER_SLACK = 0.35  # seconds
 
 
 class _Cut(NamedTuple):
@@ -27,9 +28,9 @@ class _Cut(NamedTuple):
 
 
 def limits(trials: Trials, earlier: list[Exchange], longest: float) -> list[Check]:
-    lasting, silent, stalled = map(_cut, trials)
-    tried = [one for tries in trials for one in tries]
-    total = _total(lasting, silent, paced=bool(trials.stalled))
+    lasting, silent, stalled = _cut(trials.lasting), _cut(trials.silent), _cut(trials.stalled)
+    tried = trials.lasting + trials.silent + trials.stalled
+    total = _total(lasting, silent, trials.pace)
     if total and any(_lived(one) > _CLEARLY_LONGER * total for one in trials.lasting):
         total = None
     if total and lasting and not lasting.busy:
@@ -50,7 +51,9 @@ def limits(trials: Trials, earlier: list[Exchange], longest: float) -> list[Chec
             idle = Check(IDLE, Status.UNDECIDED, message, tested_seconds=round(total, 2))
     if not quiet:
         return [idle, whole]
-    cut = min(quiet, key=lambda cut: cut.silence or 0)
+    # The buffered request's is the most exact: nginx moves a running timer only in 0.3 s steps.
+    shortest = min(cut.silence or 0 for cut in quiet)
+    cut = next(cut for cut in quiet if (cut.silence or 0) <= shortest + _TIMER_SLACK)
     seconds = round(cut.silence or 0, 2)
     if lived > _CLEARLY_LONGER * (cut.seconds or seconds) or cut.seconds is None:
         message = _idle_message(cut, lived, trials, stalled)
@@ -79,9 +82,10 @@ def _was_busy(exchange: Exchange) -> bool:
     return exchange.succeeded and exchange.last_silence <= usual
 
 
-def _total(lasting: _Cut | None, silent: _Cut | None, *, paced: bool) -> float | None:
+def _total(lasting: _Cut | None, silent: _Cut | None, pace: float | None) -> float | None:
     if lasting and lasting.seconds:
         # The mock is known to have been writing, whatever a layer let through.
+        paced = pace is not None and 2 * pace < lasting.seconds
         if lasting.busy or (paced and not lasting.example.flowed):
             return lasting.seconds
         # Two silences of clearly different lengths that end at the same moment.

@@ -36,6 +36,8 @@ class Trials(NamedTuple):
     """Buffered requests."""
     stalled: list[Exchange]
     """Streams that pause after their first words. Only the mock makes them."""
+    pace: float | None = None
+    """The longest pause in a lasting stream, where the mock was told to keep one."""
 
 
 def most_cost(longest: float) -> Cost:
@@ -87,24 +89,22 @@ async def on_any_server(asker: Asker, longest: float, short: Exchange, long: Exc
 
 async def on_mock(asker: Asker, longest: float) -> Trials:
     duration = longest * _OVERTIME
+    longest_answer = max(one.tokens or 0 for one in asker.exchanges)
+    tokens = min(max(longest_answer, questions.SHORT_CAP), _largest_cap(0))
+    # With another pace each time, a limit on bytes does not look like one on seconds.
+    paces = [1.1 * duration / tokens * 1.3**turn for turn in range(_TRIES)]
 
     async def trial(cap: int, headers: dict[str, str], *, stream: bool) -> Exchange:
         request = asker.question(questions.ESSAY, cap, stream=stream)
         return await asker.ask(request, headers=headers, duration=duration)
 
-    def lasting(turn: int) -> Awaitable[Exchange]:
-        # With another pace each time, a limit on bytes does not look like one on seconds.
-        pace = duration / questions.LONG_CAP * 1.1 * 1.3**turn
-        return trial(questions.LONG_CAP, rehearsal.paced(pace), stream=True)
-
     stall = rehearsal.stalled(duration + 1)
-    return Trials(
-        *await asyncio.gather(
-            _repeated(lasting),
-            _repeated(lambda _: trial(questions.SHORT_CAP, stall, stream=False)),
-            _repeated(lambda _: trial(questions.SHORT_CAP, stall, stream=True)),
-        )
+    lasting, silent, stalled = await asyncio.gather(
+        _repeated(lambda turn: trial(tokens, rehearsal.paced(paces[turn]), stream=True)),
+        _repeated(lambda _: trial(questions.SHORT_CAP, stall, stream=False)),
+        _repeated(lambda _: trial(questions.SHORT_CAP, stall, stream=True)),
     )
+    return Trials(lasting, silent, stalled, paces[-1])
 
 
 async def _repeated(trial: Callable[[int], Awaitable[Exchange]]) -> list[Exchange]:
