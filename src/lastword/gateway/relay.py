@@ -237,8 +237,10 @@ class Relay:
             self._watch(self.upstream, now, held_back=blocked)
 
     def _watch(self, upstream: aiohttp.ClientResponse, now: float, *, held_back: bool) -> None:
-        content, protocol = upstream.content, upstream.connection and upstream.connection.protocol
-        if protocol and isinstance(protocol.exception(), aiohttp.http.HttpProcessingError):
+        content = upstream.content
+        protocol = upstream.connection.protocol if upstream.connection else None
+        fault = None if protocol is None else protocol.exception()
+        if isinstance(fault, aiohttp.http.HttpProcessingError):
             # When a body stops being valid HTTP, aiohttp hangs up and never wakes the reader.
             content.set_exception(aiohttp.ClientPayloadError())
         elif held_back or content.total_bytes != self._heard:
