@@ -93,7 +93,8 @@ def command() -> None:
             cells = (Text.assemble((o.headline, o.style), "\n", (o.detail, "dim")) for o in row)
             table.add_row(scene.title, *cells)
     console = Console(highlight=False, markup=False)
-    console.print("The real openai SDK, against a fake provider on this machine.\n")
+    console.print("The real openai SDK, against a fake provider on this machine. A percentage is")
+    console.print("how much of the answer came back; after it stands the finish_reason.\n")
     console.print(table)
     console.print()
     for name, outcomes in zip(("Without", "With"), zip(*rows, strict=True), strict=True):
@@ -102,7 +103,7 @@ def command() -> None:
         counts = f"{whole} whole, {raised} raised, {cut} returned cut with no error"
         console.print(f"{name + ' the guard:':19}{counts}")
     console.print("\nIn your code:      client = lastword.guard(OpenAI())")
-    raise typer.Exit(1 if cut else 0)
+    raise typer.Exit(0 if all(guarded.whole or guarded.raised for _, guarded in rows) else 1)
 
 
 def _play(scene: Scene, fake: "FakeProvider", client: Any) -> Outcome:

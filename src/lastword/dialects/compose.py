@@ -124,6 +124,7 @@ class Composer(Writer):
     """Error codes by HTTP status. Those of 400 and 500 stand for the rest."""
     COMPLAINTS: ClassVar[Mapping[str, str]] = {}
     """How this provider words the rejections in `_COMPLAINTS`; "" for one that it never makes."""
+    COMPLAINT_CODES: ClassVar[Mapping[str, str]] = {}
     SCHEMA: ClassVar[tuple[tuple[str, ...], ...]] = ()
     PREVIOUS: ClassVar[str] = ""
     """The field that names a stored response to build on."""
@@ -170,7 +171,7 @@ class Composer(Writer):
         """The caller's functions that the request lets the model call."""
         choice = self.request.get("tool_choice")
         functions = [tool.get("function", tool) for tool in objects(self.request.get("tools"))]
-        if str(dig(choice, "type") or choice).lower() == "none":
+        if (dig(choice, "type") or choice) in ("none", "NONE"):
             return []
         forced = dig(choice, "function", "name") or dig(choice, "name")
         return self.offered(functions, forced, "parameters", "input_schema")
@@ -192,7 +193,8 @@ class Composer(Writer):
         """The provider's rejection of a request; None if it lets this pass."""
         wording = self.COMPLAINTS.get(kind, _COMPLAINTS[kind])
         names = {"model": self.model, "field": self.request.cap_name, "cap": self.request.cap}
-        return Failure(400, wording.format(**names, **facts)) if wording else None
+        code = self.COMPLAINT_CODES.get(kind, "")
+        return Failure(400, wording.format(**names, **facts), code) if wording else None
 
     def worded(self, failure: Failure) -> tuple[str, str]:
         """The code and the message, each the provider's usual one unless it was given."""

@@ -97,11 +97,11 @@ class Director:
             return self._begin(Cue(play, "prefill", messages[-1].text), messages[:-1])
         return self._begin(Cue(play, "tool_result" if after_tool else "answer"), messages)
 
-    def served(self, play: Play, calls: list[str], *, whole: bool) -> None:
+    def served(self, play: Play, calls: list[str], *, over: bool) -> None:
         if play.turn in self.turns:
             self._served.add(play.turn)
             self._callers |= dict.fromkeys(calls, play.turn)
-        if whole:
+        if over:
             self._unfinished = [other for other in self._unfinished if other is not play]
 
     def _begin(self, cue: Cue, question: list[Message]) -> Cue:
@@ -149,7 +149,7 @@ def _in_prompt(play: Play, prompt: str) -> Cue | None:
     text = play.turn.texts[0]
     if (at := prompt.find(text[:_OPENING])) < 0:
         return None
-    said = commonprefix([text, prompt[at:]])
+    said = commonprefix([text, prompt[at:]])  # noqa: RUF071
     if at + len(said) == len(prompt):
         return Cue(play, "continue", said, len(said))
     return _quoted(play, prompt[at + len(said) :], len(said))

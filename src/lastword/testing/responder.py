@@ -17,7 +17,7 @@ from lastword.testing.faults import FAULT_HEADER, FAULTS, fault_named, is_fault
 from lastword.testing.history import check_history, reject
 from lastword.testing.model import Generation, Prefill
 from lastword.testing.received import Received
-from lastword.testing.script import Fault, Turn
+from lastword.testing.script import ALWAYS, Fault, Turn
 
 MAX_CHOICES = 128
 
@@ -71,8 +71,6 @@ class Responder:
             self.requests.append(received)
             if keep := self.settings.keep:
                 del self.requests[:-keep]
-                while len(self.conversations) > keep:
-                    del self.conversations[next(iter(self.conversations))]
             try:
                 reply = self._route(received)
             except Exception as error:
@@ -109,7 +107,7 @@ class Responder:
         cue = self._cue(composer, messages, received)
         fault = next((fault for fault in cue.play.turn.faults if fault.times), None)
         if fault:
-            fault.times -= 1
+            fault.times -= fault.times != ALWAYS
             received.fault = fault.kind
             if wire.is_http_error(fault, request.stream):
                 return wire.rejection(composer, wire.failure_of(fault, composer), fault)
@@ -190,12 +188,16 @@ class Responder:
         ]
         # A reply of the script's own may well be refused, and the client will then try again.
         doubtful = fault or play.turn.cut_label or (cue.kind == "quote" and play.turn.quote_reply)
+        # No client asks again for what will always be refused, so the script moves on.
+        final = fault and fault.kind in ("filter", "refusal") and fault.times == ALWAYS
         calls = first.of("call")
         names = [name for call in calls for name in (call.id, call.name)]
-        self._director.served(play, names, whole=not (play.missing or doubtful))
+        self._director.served(play, names, over=bool(final) or not (play.missing or doubtful))
         if composer.PREVIOUS and composer.request.get("store") is not False:
             said = Message("assistant", first.said("text"), [call.id for call in calls])
             self.conversations[composer.id] = [*messages, said]
+            while 0 < (self.settings.keep or 0) < len(self.conversations):
+                del self.conversations[next(iter(self.conversations))]
 
 
 def _seconds(received: Received, header: str) -> float | None:

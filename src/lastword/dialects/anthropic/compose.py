@@ -7,6 +7,11 @@ from lastword.framing import AwsEventStream, Event, Framer
 from lastword.jsontext import Json, objects
 
 _NO_CACHE = {"cache_creation_input_tokens": 0, "cache_read_input_tokens": 0}
+# In a message's usage, but not in that of its last delta.
+_SERVICE = {
+    "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 0},
+    "service_tier": "standard",
+}
 
 
 class MessagesComposer(Composer, MessagesWriter):
@@ -74,7 +79,8 @@ class MessagesComposer(Composer, MessagesWriter):
         if part.kind in ("call", "server_call"):
             kind = "tool_use" if part.kind == "call" else "server_tool_use"
             arguments = part.arguments if done else {}
-            return {"type": kind, "id": part.id, "name": part.name, "input": arguments}
+            call = {"type": kind, "id": part.id, "name": part.name, "input": arguments}
+            return call | {"caller": {"type": "direct"}}
         return {"type": "text", "text": text}
 
     def ending(self, output: Output) -> Json:
@@ -94,12 +100,12 @@ class MessagesComposer(Composer, MessagesWriter):
             **started["message"],
             "content": content,
             **self.ending(output),
-            "usage": self.usage,
+            "usage": self.usage_of(self.answer) | _SERVICE,
         }
 
     def emit(self, event: Event) -> None:
         if isinstance(event, dict) and event.get("type") == "message_start":
-            event["message"]["usage"] |= _NO_CACHE
+            event["message"]["usage"] |= _NO_CACHE | _SERVICE
         elif isinstance(event, dict) and event.get("type") == "message_delta":
             event["delta"] = self.ending(self.answer.outputs[0])
         super().emit(event)

@@ -17,6 +17,7 @@ class _EitherVersion(Composer):
         "long_prompt": "too many tokens: total number of tokens in the prompt cannot exceed "
         "{window} - received {prompt}. Try using a shorter prompt, or enabling prompt truncating.",
     }
+    COMPLAINT_CODES = dict.fromkeys(COMPLAINTS, "TOO_MANY_TOKENS")
     SCHEMA = (("response_format", "json_schema"), ("response_format", "schema"))
 
     def usage_of(self, answer: Answer) -> Json:

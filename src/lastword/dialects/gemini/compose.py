@@ -74,6 +74,7 @@ class GeminiComposer(Composer, GeminiWriter):
             "promptTokenCount": answer.input_tokens,
             "candidatesTokenCount": answer.output_tokens - answer.reasoning_tokens,
             "totalTokenCount": answer.input_tokens + answer.output_tokens,
+            "promptTokensDetails": [{"modality": "TEXT", "tokenCount": answer.input_tokens}],
             "thoughtsTokenCount": answer.reasoning_tokens,
         }
         return {name: count for name, count in usage.items() if count}
@@ -102,9 +103,8 @@ class GeminiComposer(Composer, GeminiWriter):
             candidate["index"] = self.index
             if candidate.get("finishReason", "") is None:
                 del candidate["finishReason"]
-            prompt = self.answer.input_tokens
             event.setdefault(
-                "usageMetadata", {"promptTokenCount": prompt, "totalTokenCount": prompt}
+                "usageMetadata", self.usage_of(Answer([], self.answer.input_tokens, 0, 0))
             )
         super().emit(event)
 

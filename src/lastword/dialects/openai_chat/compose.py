@@ -1,6 +1,8 @@
 """Composes chat completions, and legacy completions."""
 
-from lastword.dialects.compose import Answer, Composer, Failure, Message, Output, Part, Tool
+from typing import Any
+
+from lastword.dialects.compose import Answer, Composer, Message, Output, Part, Tool
 from lastword.dialects.openai_chat.write import ChatWriter
 from lastword.dialects.openai_completions import CompletionsWriter
 from lastword.framing import DONE, Event
@@ -20,12 +22,7 @@ class OpenAIComposer(Composer):
         500: "server_error",
         503: "server_is_overloaded",
     }
-
-    def complaint(self, kind: str, **facts: object) -> Failure | None:
-        failure = super().complaint(kind, **facts)
-        if failure and kind in ("long_prompt", "overflow"):
-            failure.code = "context_length_exceeded"
-        return failure
+    COMPLAINT_CODES = dict.fromkeys(("long_prompt", "overflow"), "context_length_exceeded")
 
 
 def function_call(part: Part, arguments: str) -> Json:
@@ -54,7 +51,7 @@ class ChatComposer(OpenAIComposer, ChatWriter):
             "prompt_tokens": answer.input_tokens,
             "completion_tokens": answer.output_tokens,
             "total_tokens": answer.input_tokens + answer.output_tokens,
-            "prompt_tokens_details": {"cached_tokens": 0},
+            "prompt_tokens_details": {"cached_tokens": 0, "audio_tokens": 0},
             "completion_tokens_details": {"reasoning_tokens": answer.reasoning_tokens},
         }
 
@@ -84,6 +81,9 @@ class ChatComposer(OpenAIComposer, ChatWriter):
 
     def choice(self, text: str | None, reason: str | None = None) -> Json:
         return super().choice(text, reason) | {"index": self.index}
+
+    def chunk(self, choices: list[Json], **more: Any) -> None:
+        super().chunk(choices, system_fingerprint=None, **more)
 
     def emit(self, event: Event) -> None:
         if event != DONE:  # `finish` writes it, after the last choice and the usage.
