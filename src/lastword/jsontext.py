@@ -12,9 +12,6 @@ import msgspec
 
 Json = dict[str, Any]
 
-WRONG_SHAPE = (TypeError, AttributeError, KeyError, IndexError)
-"""What comes of using valid JSON that has not the shape that its API documents."""
-
 _decode = msgspec.json.Decoder().decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _encode = msgspec.json.Encoder().encode
@@ -23,6 +20,10 @@ _OPENS_STRUCTURE = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*["{\[])')
 
 class TooDeep(ValueError):
     """Nested past the interpreter's limit, about a thousand levels."""
+
+
+WRONG_SHAPE = (TypeError, AttributeError, KeyError, IndexError, TooDeep)
+"""What comes of using valid JSON that has not the shape that its API documents."""
 
 
 def loads(data: bytes | str | msgspec.Raw) -> Any:
@@ -39,9 +40,12 @@ def loads(data: bytes | str | msgspec.Raw) -> Any:
 
 def dumps(value: Any) -> bytes:
     try:
-        return _encode(value)
-    except UnicodeEncodeError:
-        return json.dumps(value, default=loads).encode()
+        try:
+            return _encode(value)
+        except UnicodeEncodeError:
+            return json.dumps(value, default=loads).encode()
+    except RecursionError:
+        raise TooDeep("JSON is nested too deeply") from None
 
 
 def parses(text: str) -> bool:

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 
+import anthropic
 import httpx2
 import openai
 import pytest
@@ -178,6 +179,21 @@ def test_a_huge_choice_index_costs_nothing_and_endless_choices_are_refused():
     assert len(lastword.diagnose(sse(chunk("a"), chunk("b", index=10**12))).choices) == 2
     with pytest.raises(lastword.LimitExceeded, match="4,096 choices"):
         lastword.diagnose([chunk("a", index=index) for index in range(5000)])
+
+
+def test_arguments_nested_past_the_limit_are_refused():
+    nested = []
+    for _ in range(50_000):
+        nested = [nested]
+    call = {"type": "tool_use", "id": "t", "name": "f", "input": {"a": nested}}
+    with pytest.raises(lastword.LimitExceeded):
+        lastword.diagnose(message([call], "tool_use"))
+
+
+def test_an_sdk_objects_arguments_are_not_changed():
+    call = {"type": "tool_use", "id": "t", "name": "f", "input": {"a": float("inf"), "b": None}}
+    reply = anthropic.types.Message.model_validate(message([call], "tool_use"))
+    assert lastword.tool_calls(reply)[0].arguments == call["input"]
 
 
 def test_usage_is_as_reported():

@@ -13,7 +13,7 @@ from lastword.dialects.request import NOWHERE, Request, Route
 from lastword.ending import Ending
 from lastword.errors import LimitExceeded, UnrecognizedResponse
 from lastword.framing.base import BLANK
-from lastword.jsontext import loads
+from lastword.jsontext import TooDeep, loads
 from lastword.limits import LIMITS
 from lastword.policy import checked_reasons
 
@@ -74,7 +74,10 @@ class Examination:
         return self._read(body)
 
     def ending(self, reader: Reader, *, stalled: bool = False) -> Ending:
-        return judge(reader, self._read_request(reader), self._reasons, stalled=stalled)
+        try:
+            return judge(reader, self._read_request(reader), self._reasons, stalled=stalled)
+        except (TooDeep, RecursionError):
+            raise LimitExceeded("The JSON is nested too deeply to read.") from None
 
     def _read(self, response: Any) -> Reader:
         if isinstance(response, _RAW):

@@ -39,9 +39,7 @@ def as_wire(value: Any) -> Json | None:
             return None
     extra = _HELPER_FIELDS & vars(value).keys()
     return _unwrapped(
-        value.model_dump(
-            mode="json", by_alias=True, exclude_none=True, warnings=False, exclude=extra or None
-        )
+        value.model_dump(by_alias=True, exclude_none=True, warnings=False, exclude=extra or None)
     )
 
 

@@ -9,7 +9,7 @@ from lastword.checks.whole import first_fault
 from lastword.dialects.problems import problem_in
 from lastword.ending import Cause, Ending, Finish
 from lastword.errors import LastwordError, UnrecognizedResponse
-from lastword.jsontext import dig
+from lastword.jsontext import dig, loads, parses
 from lastword.policy import finishes
 
 Chunk = TypeVar("Chunk")
@@ -114,6 +114,8 @@ class _Watcher:
         """Raises unless the answer is whole. An error that is no ending is raised as it is."""
         kinds = {kind.__name__ for kind in type(error).__mro__}
         broke = kinds & (_TIMEOUTS | _BROKEN)
+        if "ResponseValidationError" in kinds and '"error"' in str(getattr(error, "body", "")):
+            kinds |= _REPORTED  # Mistral's SDK knows no error event.
         if error and (isinstance(error, LastwordError) or not (broke or kinds & _REPORTED)):
             raise error
         if self.seen.is_empty and error:
@@ -137,4 +139,5 @@ class _Watcher:
 def _error_body(error: Exception) -> Any:
     if isinstance(boto := dig(getattr(error, "response", None), "Error"), dict):
         return {"type": boto.get("Code"), "message": boto.get("Message")}
-    return getattr(error, "body", None) or getattr(error, "details", None) or str(error)
+    body = getattr(error, "body", None) or getattr(error, "details", None) or str(error)
+    return loads(body) if isinstance(body, str) and parses(body) else body

@@ -20,7 +20,7 @@ def buffered_response(exchange: Exchange, response: Any) -> Any:
     assert done
     if done.unread:
         return response
-    response._content = done.out
+    response._content, response.is_stream_consumed = done.out, True
     if not done.untouched:
         for name in _OF_THE_OLD_BODY:
             response.headers.pop(name, None)

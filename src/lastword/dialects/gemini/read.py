@@ -111,7 +111,7 @@ class GeminiReader(Reader):
         kinds = [self._take_candidate(entry) for entry in objects(event.get("candidates"))]
         if blocked := dig(event, "promptFeedback", "blockReason"):
             self.prompt_blocked = True
-            self.first.categorize(str(blocked), *_blocked(event["promptFeedback"]))
+            self.first.categorize(blocked, *_blocked(event["promptFeedback"]))
         has_usage = self.note_usage(event.get("usageMetadata"))
         return max(kinds, default=WAIT if has_usage or blocked else IDLE)
 
