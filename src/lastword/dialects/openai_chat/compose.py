@@ -83,7 +83,8 @@ class ChatComposer(OpenAIComposer, ChatWriter):
         return super().choice(text, reason) | {"index": self.index}
 
     def chunk(self, choices: list[Json], **more: Any) -> None:
-        super().chunk(choices, system_fingerprint=None, **more)
+        more["system_fingerprint"] = None
+        super().chunk(choices, **more)
 
     def emit(self, event: Event) -> None:
         if event != DONE:  # `finish` writes it, after the last choice and the usage.
