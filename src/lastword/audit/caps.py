@@ -1,7 +1,5 @@
 """The cap that fits 99% of answers, when the longest ones were cut and their length is unknown."""
 
-from collections import Counter
-
 from msgspec import Struct
 
 from lastword.audit.chance import quantile
@@ -22,7 +20,7 @@ class CapAdvice(Struct, frozen=True):
 
 def cap_for(group: Group) -> CapAdvice | None:
     """The Kaplan-Meier estimate, for which a cut answer is one that needed more than it got."""
-    whole, cut = Counter(group.lengths), Counter(group.cut_lengths)
+    whole, cut = group.lengths, group.cut_lengths
     at_risk, longer = whole.total() + cut.total(), 1.0
     if not at_risk:
         return None

@@ -72,7 +72,7 @@ def endings_over_time(summary: Summary) -> Chart | None:
 def lengths_against_cap(group: Group, cap: int | None) -> Chart | None:
     if not (group.lengths or group.cut_at):
         return None
-    longest = max(quantile(Counter(group.lengths) + group.cut_at, 0.998), cap or 0)
+    longest = max(quantile(group.lengths + group.cut_at, 0.998), cap or 0)
     # Lengths are rounded in steps that are powers of two, which any other width would beat against.
     width = 1 << ((longest - 1) // _BINS).bit_length()
     last = (longest - 1) // width + 1

@@ -118,6 +118,7 @@ class Document:
             if size >= LARGEST_RECORD:
                 raise Unreadable(f"a record of more than {LARGEST_RECORD // MIB} MiB")
             size *= 4
+            del window  # Two at once would be the audit's peak of memory.
         self._advance(end)
         return window[:end].encode("latin-1")
 

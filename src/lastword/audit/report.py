@@ -101,7 +101,9 @@ class Report(Counts, frozen=True, kw_only=True):
 
     @property
     def redo(self) -> list[str]:
-        """The ids of the answers that were never whole, if the audit ran with `redo=True`."""
+        """The ids of the answers that were never whole, each once."""
+        if self.summary.redo is None:
+            raise ValueError("The ids are collected only by an audit that runs with redo=True.")
         return list(dict.fromkeys(self.summary.redo))
 
     def as_dict(self) -> dict[str, Any]:
@@ -162,5 +164,5 @@ def _counts(group: Group) -> dict[str, Any]:
     }
 
 
-def _ordered(counts: Counter[str]) -> dict[str, int]:
+def _ordered(counts: dict[str, int]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))

@@ -6,7 +6,7 @@ from functools import partial
 from io import BufferedReader
 from typing import Any, NamedTuple
 
-from lastword.audit.answer import Answer, Unreadable
+from lastword.audit.answer import Unreadable
 from lastword.audit.documents import NOT_JSON, Document, is_container
 from lastword.audit.formats import FOREIGN, format_of, records_in
 from lastword.audit.formats.exchange import Exchange, answer_of
@@ -58,7 +58,7 @@ def scan(part: Part, options: Options, advance: Callable[[int], None] | None = N
 
 class _Scanner:
     def __init__(self, name: str, options: Options) -> None:
-        self.summary = Summary()
+        self.summary = Summary(redo=[] if options.redo else None)
         self.line = 0
         self._name = name
         self._options = options
@@ -94,10 +94,10 @@ class _Scanner:
 
     def _take_plain(self, line: bytes) -> bool:
         shortcut = self._shortcut
-        if shortcut and (answer := shortcut.answer(line)):
-            self._keep(answer, shortcut.format_name)
-            return True
-        return False
+        if shortcut is None or (answer := shortcut.answer(line)) is None:
+            return False
+        self.summary.add(answer, shortcut.format_name)
+        return True
 
     def _take_line(self, line: bytes) -> None:
         if line[0] != 0x7B and (lead_in := _LEAD_IN.match(line)):
@@ -147,14 +147,7 @@ class _Scanner:
         if self._shortcut:
             self._shortcut.learn(answer)
         self._shortcut = self._shortcuts.get(name)
-        self._keep(answer, name)
-
-    def _keep(self, answer: Answer, format_name: str) -> None:
-        summary = self.summary
-        summary.add(answer)
-        summary.formats[format_name] += 1
-        if self._options.redo and answer.id and answer.verdict.never_whole:
-            summary.redo.append(answer.id)
+        self.summary.add(answer, name)
 
 
 def _rest_of_line(piece: bytes, stream: BufferedReader) -> Iterator[bytes]:

@@ -26,6 +26,7 @@ _NO_LOG = {
 }
 _OPEN_ARRAY = re.compile(rb"\[\s*[\[{]")
 _OPEN_LINE = re.compile(rb"^(?:\[|\{(?:.*[\[{,])?)[ \t\r]*\n", re.MULTILINE)
+_TWO_RECORD_LINES = re.compile(rb"\}\r?\n\{")
 _RECORD_LINE = re.compile(rb"^(?:\{.*\}|\[.*\])[ \t\r]*\n", re.MULTILINE)
 
 
@@ -97,7 +98,7 @@ def is_document(head: bytes) -> bool:
     """Whether the records span lines, by the look of a file's first bytes."""
     start = head.lstrip(BLANK)
     if _OPEN_ARRAY.match(start) and not _RECORD_LINE.match(start):
-        return True
+        return not _TWO_RECORD_LINES.search(start)
     return bool(_OPEN_LINE.search(start)) and not _RECORD_LINE.search(start)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from msgspec import Struct, field, structs
@@ -49,6 +50,7 @@ def name_of_group(model: str | None, label: str | None) -> str:
     return " / ".join(filter(None, (model, label)))
 
 
+@lru_cache(maxsize=8192)
 def rounded(size: int) -> int:
     """Rounds up by at most 3%, so that a histogram has a few hundred entries."""
     shift = size.bit_length() - 6
@@ -64,9 +66,9 @@ class Group(Struct):
     wasted_input_tokens: int = 0
     wasted_output_tokens: int = 0
     repair_tokens: int = 0
-    lengths: dict[int, int] = {}
+    lengths: Counter[int] = field(default_factory=Counter)
     """Of whole answers, in tokens, rounded."""
-    cut_lengths: dict[int, int] = {}
+    cut_lengths: Counter[int] = field(default_factory=Counter)
     """Of answers that a budget cut and that were never whole: each needed more than this."""
     cut_at: Counter[int] = field(default_factory=Counter)
     """The tokens at which a budget cut first responses."""
@@ -96,7 +98,7 @@ class Summary(Struct):
 
     groups: dict[Key, Group] = {}
     hours: dict[tuple[int, Verdict], int] = {}
-    formats: Counter[str] = field(default_factory=Counter)
+    formats: dict[str, int] = {}
     files: int = 0
     ignored: int = 0
     """Records of something other than a generation."""
@@ -107,13 +109,15 @@ class Summary(Struct):
     unclear_places: list[Place] = []
     skipped: list[tuple[str, str]] = []
     """Files in folders that held nothing readable, and why."""
-    redo: list[str] = []
+    redo: list[str] | None = None
+    """The ids of answers that were never whole, if they are collected."""
     drops: list[Drop] = []
     """All of them, or a sample that does not depend on the order of reading."""
     timings: dict[str, Counter[tuple[str, float]]] = {}
     """For each upstream, the durations and longest gaps of whole first responses."""
 
-    def add(self, answer: Answer) -> None:
+    def add(self, answer: Answer, format_name: str) -> None:
+        self.formats[format_name] = self.formats.get(format_name, 0) + 1
         group = self.groups.get((answer.model, answer.label))
         if group is None:
             group = self._group((answer.model, answer.label))
@@ -134,8 +138,7 @@ class Summary(Struct):
             self._add_fault(group, answer, day)
             return
         if answer.length:
-            length = rounded(answer.length)
-            group.lengths[length] = group.lengths.get(length, 0) + 1
+            group.lengths[rounded(answer.length)] += 1
         if answer.characters:
             group.characters[rounded(answer.characters)] += 1
         if answer.duration:
@@ -143,6 +146,8 @@ class Summary(Struct):
 
     def _add_fault(self, group: Group, answer: Answer, day: int | None) -> None:
         verdict = answer.verdict
+        if self.redo is not None and answer.id and verdict.never_whole:
+            self.redo.append(answer.id)
         if not verdict.went_wrong:
             return
         finish, cause = verdict.first_finish, verdict.first_cause
@@ -150,12 +155,13 @@ class Summary(Struct):
         if verdict.never_whole:
             group.wasted_input_tokens += answer.input_tokens
             group.wasted_output_tokens += answer.output_tokens
-        is_known = verdict.finish in WHOLE and answer.length
-        if is_known and answer.length:
-            _add(group.lengths, {rounded(answer.length): 1})
+        needed = answer.length if verdict.finish in WHOLE else None
+        if needed:
+            group.lengths[rounded(needed)] += 1
         if finish is Finish.LENGTH:
-            _add_cut(group, answer, censored=not is_known)
-        elif finish is Finish.UNKNOWN:
+            _add_cut(group, answer, censored=not needed)
+            return
+        if finish is Finish.UNKNOWN:
             _count(group.names, (finish, str(answer.raw)))
         elif finish is Finish.ERROR and answer.status and answer.status >= 400:
             _count(group.names, (finish, str(answer.status)))
@@ -219,7 +225,9 @@ class Summary(Struct):
         self.places += other.places[: MOST_PLACES - len(self.places)]
         self.unclear_places += other.unclear_places[: MOST_PLACES - len(self.unclear_places)]
         self.skipped += other.skipped
-        self.redo += other.redo
+        if other.redo is not None:
+            self.redo = self.redo or []
+            self.redo += other.redo
         self.drops += other.drops
         if len(self.drops) >= 2 * MOST_DROPS:
             self.drops = self.sampled_drops()
@@ -244,7 +252,7 @@ def _add_cut(group: Group, answer: Answer, *, censored: bool) -> None:
         return
     _count(group.cut_at, length)
     if censored:
-        _add(group.cut_lengths, {rounded(length): 1})
+        group.cut_lengths[rounded(length)] += 1
     if cause is None and answer.first_input and (total % 256 == 0 or total in KNOWN_WINDOWS):
         _count(group.round_totals, (total, rounded(length)), most=10 * MOST_NAMES)
 

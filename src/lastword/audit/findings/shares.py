@@ -89,21 +89,22 @@ def _rise(key: Key, group: Group, risk: float) -> Finding | None:
     for day in days:
         cuts.append(cuts[-1] + hits[day])
         answers.append(answers[-1] + totals[day])
-    best = None
-    for at in range(1, len(days)):
+
+    def rank(at: int) -> tuple[float, float]:
         late, after = cuts[-1] - cuts[at], answers[-1] - answers[at]
         # Each cut falls after the day with this chance, if the share grew by just RISE.
         chance = chance_of(late, cuts[-1], RISE * after / (RISE * after + answers[at]))
-        middle = (at + len(days)) // 2
-        lately = (cuts[-1] - cuts[middle]) / (answers[-1] - answers[middle])
-        lasts = lately > max(RISE * cuts[at] / answers[at], _LEAST_RISEN_SHARE)
         # On large logs several chances round to zero; the larger excess then decides.
-        rank = chance, cuts[-1] * after / answers[-1] - late, at
-        if lasts and chance < risk / (len(days) - 1):
-            best = min(best or rank, rank)
-    if best is None:
+        return chance, cuts[-1] * after / answers[-1] - late
+
+    at = min(range(1, len(days)), key=rank, default=None)
+    if at is None or rank(at)[0] >= risk / (len(days) - 1):
         return None
-    at = best[2]
+    middle = (at + len(days)) // 2
+    lately = (cuts[-1] - cuts[middle]) / (answers[-1] - answers[middle])
+    before, since_then = cuts[at] / answers[at], (cuts[-1] - cuts[at]) / (answers[-1] - answers[at])
+    if lately <= max(RISE * before, since_then / 3, _LEAST_RISEN_SHARE):
+        return None
     late, after, since = cuts[-1] - cuts[at], answers[-1] - answers[at], day_of(days[at])
     return Finding(
         kind="rising_length",
@@ -118,5 +119,5 @@ def _rise(key: Key, group: Group, risk: float) -> Finding | None:
             f"{percent(cuts[at], answers[at])} before."
         ),
         fix=f"Look for a change of prompt, model or cap around {since}.",
-        facts={"since": since, "before": cuts[at] / answers[at], "after": late / after},
+        facts={"since": since, "before": before, "after": since_then},
     )

@@ -1,16 +1,17 @@
 """The formats of logs. Each record is told by its own shape, so a file may mix them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lastword.audit.answer import Answer, Unreadable
 from lastword.audit.formats import batches, bedrock, har, journal, litellm, otlp, responses
-from lastword.audit.formats.exchange import Exchange, decoded, is_chunk
+from lastword.audit.formats.exchange import Exchange, decoded, first_of, is_chunk
 from lastword.jsontext import Json, dig
 
 FOREIGN = "JSON of no known format"
 
 _LISTS = ("data", "logEvents", "events")
+_OF_REQUESTS = {"messages", "contents", "modelInput", "params", "request", "method"}
 
 
 class Format(NamedTuple):
@@ -37,33 +38,40 @@ FORMATS = (
 
 
 def format_of(record: Any) -> Format:
+    if found := _fitting(record):
+        return found
+    is_request = isinstance(record, dict) and not _OF_REQUESTS.isdisjoint(record)
+    raise Unreadable("a request without its response" if is_request else FOREIGN)
+
+
+def records_in(value: Any) -> list[Any]:
+    """The value, or the records that it is a list or an API's page of."""
+    listed = value
+    if isinstance(value, dict):
+        if value.keys().isdisjoint(_LISTS):
+            return [_unwrapped(value)]
+        listed = first_of(value, *_LISTS)
+    if not isinstance(listed, list):
+        return [value]
+    if _is_stream(listed):
+        return [{"response": listed}]
+    records = list(map(_unwrapped, listed))
+    return records if any(map(_fitting, records)) else [value]
+
+
+def _fitting(record: Any) -> Format | None:
     if isinstance(record, dict):
         for candidate in FORMATS:
             if candidate.fits(record):
                 return candidate
-        if record.keys() & {"messages", "contents", "modelInput", "params", "request", "method"}:
-            raise Unreadable("a request without its response")
-    raise Unreadable(FOREIGN)
+    return None
 
 
-def records_in(value: Any) -> Iterator[Any]:
-    """The value, or the records that it is a list or an API's page of."""
-    if isinstance(value, dict):
-        if "logStreamName" in value or ("timestamp" in value and "message" in value):
-            message = decoded(value.get("message"))  # CloudWatch's envelope.
-            value = message if isinstance(message, dict) and "done" not in value else value
-        listed = next((value[key] for key in _LISTS if isinstance(value.get(key), list)), None)
-        if not listed:
-            yield value
-            return
-        value = listed
-    if not isinstance(value, list):
-        yield value
-    elif _is_stream(value):
-        yield {"response": value}
-    else:
-        for item in value:
-            yield from records_in(item) if isinstance(item, dict) else [item]
+def _unwrapped(value: Any) -> Any:
+    """The record in an event of CloudWatch's."""
+    if isinstance(value, dict) and "timestamp" in value and type(value.get("message")) is str:
+        return decoded(value["message"])
+    return value
 
 
 def _is_stream(events: list[Any]) -> bool:

@@ -20,7 +20,7 @@ def read_openai(record: Json) -> Exchange | None:
     body, status = dig(record, "response", "body"), dig(record, "response", "status_code")
     if record.get("error"):
         reader = read_failure(record["error"], status)
-    elif dig(body, "object") == "list" or dig(body, "data") or dig(body, "results"):
+    elif dig(body, "data") or dig(body, "results"):
         return None  # Embeddings, images and moderations.
     else:
         reader = read_logged(body, count_of(status))
@@ -44,7 +44,8 @@ def is_gemini(record: Json) -> bool:
     if "key" in record and ("response" in record or isinstance(record.get("error"), dict)):
         return True
     # Vertex repeats the request, and its status is an error's text or empty.
-    return "request" in record and isinstance(record.get("status"), str | dict)
+    is_googles = "processed_time" in record or dig(record.get("request"), "contents")
+    return bool(is_googles) and isinstance(record.get("status"), str | dict)
 
 
 def read_gemini(record: Json) -> Exchange:

@@ -12,7 +12,7 @@ _ADDS = ("resume", "prefill", "quote")
 
 
 def fits(record: Json) -> bool:
-    return "lastword" in record
+    return type(record.get("lastword")) is int
 
 
 def read(fields: Json) -> Answer:

@@ -1,10 +1,12 @@
-"""A shortcut for the commonest record: one choice of ordinary text, and no request.
+"""A shortcut for the commonest record: one choice, of ordinary text or whole calls.
 
-Nothing is judged here. These types fit only a record whose verdict can depend on nothing but its
-reason. The first one with each reason is diagnosed in full, and the rest take its verdict. Any
-field that is not listed sends a record the long way.
+Nothing is judged here. These types fit only a record that has no request, and whose verdict can
+depend on nothing but its reason and whether it has calls. The first of each sort is diagnosed in
+full, and the rest take its verdict. Any field that is not listed sends a record the long way, as
+does any sign of a cut's particular cause.
 """
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -12,10 +14,14 @@ from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
 from lastword.audit.answer import Answer, Verdict
+from lastword.diagnosis.loops import CUT_SPAN, period_of
 from lastword.ending import Finish
+from lastword.jsontext import loads
+from lastword.limits import MAX_REASON_LENGTH
 
 _Count = Annotated[int, Meta(gt=0, lt=10**15)]
 _Name = Annotated[str, Meta(min_length=1, max_length=200)]
+_Reason = Annotated[str, Meta(min_length=1, max_length=MAX_REASON_LENGTH)]
 _Time = Annotated[int, Meta(ge=10**9, lt=4 * 10**9)]
 _Unread = Raw
 _ABSENT = Raw()
@@ -25,26 +31,42 @@ class _Strict(Struct, gc=False, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
+class _Function(_Strict):
+    name: _Name
+    arguments: str
+
+
+class _ChatCall(_Strict):
+    id: _Name
+    type: Literal["function"]
+    function: _Function
+
+
 class _ChatMessage(_Strict):
-    content: str
+    content: Raw
     role: Literal["assistant"]
     refusal: None = None
     annotations: _Unread = _ABSENT
     audio: None = None
     function_call: None = None
-    tool_calls: tuple[()] | None = None
+    tool_calls: tuple[_ChatCall, ...] | None = None
 
 
 class _ChatChoice(_Strict):
     message: _ChatMessage
-    finish_reason: str
+    finish_reason: _Reason
     index: Literal[0] = 0
     logprobs: None = None
+
+
+class _ChatDetails(Struct, gc=False):
+    reasoning_tokens: int | None = None
 
 
 class _ChatUsage(Struct, gc=False):
     prompt_tokens: _Count
     completion_tokens: _Count
+    completion_tokens_details: _ChatDetails | None = None
 
 
 class _Chat(_Strict):
@@ -72,20 +94,21 @@ class _ChatResult(_Strict):
 
 class _TextBlock(_Strict):
     type: Literal["text"]
-    text: str
+    text: Raw
     citations: None = None
 
 
 class _MessageUsage(Struct, gc=False):
     input_tokens: _Count
     output_tokens: _Count
+    output_tokens_details: None = None
 
 
 class _Message(_Strict):
     type: Literal["message"]
     model: _Name
     content: tuple[_TextBlock]
-    stop_reason: str
+    stop_reason: _Reason
     usage: _MessageUsage
     id: _Unread = _ABSENT
     role: _Unread = _ABSENT
@@ -104,9 +127,11 @@ class _MessageResult(_Strict):
     result: _Succeeded
 
 
-Plain = tuple[str, str, str, int | None, str, int, int]
-"""The reason, the text, the id, the time, the model, and the tokens in and out."""
+Plain = tuple[str, Raw | None, str, int | None, str, int, int, int | None]
+"""Reason, text (None if there are calls), id, time, model, and input, output, reasoning tokens."""
 
+_decode_arguments = Decoder(dict[str, Any]).decode
+_decode_text = Decoder(str | None).decode
 _decode_chat = Decoder(_Chat).decode
 _decode_chat_result = Decoder(_ChatResult).decode
 _decode_message_result = Decoder(_MessageResult).decode
@@ -114,14 +139,19 @@ _decode_message_result = Decoder(_MessageResult).decode
 
 def _of_chat(body: _Chat, id: str) -> Plain:
     [choice], usage = body.choices, body.usage
+    details, message = usage.completion_tokens_details, choice.message
+    for call in message.tool_calls or ():
+        _decode_arguments(call.function.arguments)
+        _decode_text(message.content)
     return (
         choice.finish_reason,
-        choice.message.content,
+        None if message.tool_calls else message.content,
         id,
         body.created,
         body.model,
         usage.prompt_tokens,
         usage.completion_tokens,
+        details.reasoning_tokens if details else None,
     )
 
 
@@ -146,6 +176,7 @@ def _message_result(line: bytes) -> Plain:
         body.model,
         body.usage.input_tokens,
         body.usage.output_tokens,
+        None,
     )
 
 
@@ -155,8 +186,9 @@ SHAPES: dict[str, Callable[[bytes], Plain]] = {
     "anthropic-batch": _message_result,
 }
 
-# What a cut means depends on the text and the counts: it may be a loop, or reasoning.
-_NEEDS_EVIDENCE = (Finish.LENGTH, Finish.UNKNOWN)
+# A string that is not blank, and does not open with a tag such as <think>.
+_is_ordinary = re.compile(rb'"(?:\\n| )*+(?:[^"\\<]|\\"|\\u(?!00[0-3]))').match
+_LENGTH = Finish.LENGTH
 
 
 class Shortcut:
@@ -164,22 +196,42 @@ class Shortcut:
         self.format_name = format_name
         self._read = SHAPES[format_name]
         self._verdicts: dict[str, Verdict] = {}
-        self._unknown: Any = None
+        self._verdicts_on_calls: dict[str, Verdict] = {}
+        self._first_of: Plain | None = None
 
     def answer(self, line: bytes) -> Answer | None:
         """None if the line must be diagnosed in full, after which `learn` takes the result."""
-        self._unknown = None
+        self._first_of = None
         try:
-            reason, text, id, time, model, tokens_in, tokens_out = self._read(line)
+            plain = self._read(line)
         except (ValueError, RecursionError):
             return None
-        if not text or text.isspace() or text[0] == "<":
+        reason, text, id, time, model, tokens_in, tokens_out, _ = plain
+        if text is None:
+            verdict = self._verdicts_on_calls.get(reason)
+        elif _is_ordinary(text):
+            verdict = self._verdicts.get(reason)
+        else:
             return None
-        if verdict := self._verdicts.get(reason):
-            return Answer(verdict, id, time, model, tokens_in, tokens_out, tokens_out)
-        self._unknown = reason
-        return None
+        if verdict is None:
+            self._first_of = plain
+            return None
+        answer = Answer(verdict, id, time, model, tokens_in, tokens_out, tokens_out)
+        if verdict.fate != "whole":
+            if verdict.finish is _LENGTH and _may_have_cause(plain):
+                return None
+            answer.first_input, answer.first_length, answer.raw = tokens_in, tokens_out, reason
+        return answer
 
     def learn(self, answer: Answer) -> None:
-        if self._unknown is not None and answer.verdict.finish not in _NEEDS_EVIDENCE:
-            self._verdicts[self._unknown] = answer.verdict
+        plain, verdict = self._first_of, answer.verdict
+        if not plain or verdict.finish is Finish.UNKNOWN:
+            return  # There is no end to unknown reasons.
+        if not (verdict.finish is _LENGTH and _may_have_cause(plain)):
+            verdicts = self._verdicts_on_calls if plain[1] is None else self._verdicts
+            verdicts[plain[0]] = verdict
+
+
+def _may_have_cause(plain: Plain) -> bool:
+    text, reasoning = plain[1], plain[-1]
+    return text is None or bool(reasoning or period_of(loads(text), CUT_SPAN))

@@ -6,6 +6,7 @@ from lastword.audit.formats.exchange import (
     decoded,
     first_of,
     is_chunk,
+    read_failure,
     read_logged,
     time_in,
 )
@@ -29,15 +30,20 @@ def read_bare(record: Json) -> Exchange:
 
 
 def is_wrapped(record: Json) -> bool:
+    if record.get("error") and dig(record, "request", "model"):
+        return True
     is_request = "url" in record and "method" in record and "response" not in record
     return not is_request and bool(record.get("response") or record.get("body"))
 
 
 def read_wrapped(record: Json) -> Exchange:
-    body, request = record.get("response") or record["body"], decoded(record.get("request"))
+    body, request = record.get("response") or record.get("body"), decoded(record.get("request"))
     status = count_of(first_of(record, "status_code", "status"))
-    # Without a request beside it, an error could be any service's.
-    reader = read_logged(body, status if isinstance(request, dict) else None)
+    if body:
+        # Without a request beside it, an error could be any service's.
+        reader = read_logged(body, status if isinstance(request, dict) else None)
+    else:
+        reader = read_failure(record["error"], status)
     return Exchange(
         reader,
         request,

@@ -1,0 +1,230 @@
+import base64
+import gzip
+import json
+import random
+from collections import Counter
+
+import pytest
+
+import lastword
+from lastword import AttemptRecord, Cause, Finish
+from lastword.audit.formats.plain import Shortcut
+from tests.audit import logs
+from tests.audit.logs import DOCUMENTS, RECORDS, chat, lines, natural
+from tests.support import shared
+
+
+def whole(name):
+    return DOCUMENTS.get(name, list)(RECORDS[name])
+
+
+LAYOUTS = {
+    "natural": natural,
+    "one line": lambda name: json.dumps(whole(name)).encode(),
+    "indented": lambda name: json.dumps(whole(name), indent="\t", sort_keys=True).encode(),
+    "as jq prints": lambda name: "\n".join(json.dumps(r, indent=2) for r in RECORDS[name]).encode(),
+    "glued": lambda name: "".join(map(json.dumps, RECORDS[name])).encode(),
+    "one element a line": lambda name: b"[" + b",\n".join(lines(RECORDS[name]).splitlines()) + b"]",
+    "gzip": lambda name: gzip.compress(natural(name)),
+    "BOM, CRLF and blank lines": lambda name: (
+        b"\xef\xbb\xbf" + natural(name).replace(b"\n", b"\r\n \r\n")
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", RECORDS)
+def test_every_format_in_every_layout(audit, name, layout):
+    report = audit(LAYOUTS[layout](name))
+    assert report.formats == {name.split()[0]: 3}
+    assert (report.total, report.unreadable, report.incomplete) == (3, 0, 2)
+    assert report.finish == {"stop": 1, "length": 1, "error": 1}
+    assert report.cause["rate_limit"] == 1
+    assert (report.tokens.output, report.tokens.wasted) == (32, 26)
+    assert report.redo == ["b", "c"]
+    assert list(report.days) in ([], ["2026-12-28"])
+    assert "zebra" not in json.dumps(report.as_dict()) + repr(report.summary)
+
+
+def test_formats_may_share_a_file(audit):
+    report = audit([record for records in RECORDS.values() for record in records])
+    assert report.finish == dict.fromkeys(("error", "length", "stop"), len(RECORDS))
+
+
+@pytest.mark.parametrize("pattern", ["recordings/*.jsonl", "local-servers.jsonl", "cases.jsonl"])
+def test_an_archive_gets_the_librarys_verdicts(audit, pattern):
+    entries, expected = [], Counter()
+    for record in shared.records(pattern):
+        body, status = shared.body_of(record), record.get("status", 200)
+        if not (body and record["request"]):
+            continue
+        text = json.dumps(record["request"])
+        entry = logs.entry(None, status, record["path"].partition("?")[0])
+        entry["request"]["postData"]["text"] = text
+        entry["response"]["content"] = {
+            "text": base64.b64encode(body).decode(),
+            "encoding": "base64",
+        }
+        try:
+            ending = lastword.diagnose(body, text, status=status)
+        except lastword.UnrecognizedResponse:
+            continue
+        entries.append(entry)
+        expected[ending.finish] += 1
+    report = audit([logs.har(entries)])
+    assert (report.finish, report.unreadable) == (expected, 0)
+
+
+def test_the_shortcut_changes_no_verdict(audit, monkeypatch):
+    rng = random.Random(3)
+    texts = ["Yes.", "half a", "", " ", "\n\n", "\nHi", '{"a": [1', '"x"', "é", "<think>so", None]
+    texts += ["again and " * 60, "\n<think>so", "ab" * 400, [{"type": "refusal", "refusal": "no"}]]
+    calls = ['{"a": 1}', "{}", '{"a": ', "", "null"]
+
+    def body():
+        reasons = ["stop", "length", "tool_calls", "content_filter", "error", "new", "", None]
+        made = chat(rng.choice(reasons), rng.choice(texts), rng.choice([0, 1, 16, 246]))
+        choice = made["choices"][0]
+        made["usage"]["prompt_tokens"] = rng.choice([0, 10, 10])
+        if rng.random() < 0.2:
+            made["usage"]["completion_tokens_details"] = {"reasoning_tokens": rng.choice([0, 16])}
+        if rng.random() < 0.3:
+            function = {"name": rng.choice(["f", "f", ""]), "arguments": rng.choice(calls)}
+            choice["message"]["tool_calls"] = [
+                {"id": "1", "type": "function", "function": function}
+            ]
+        where, key, value = rng.choice(
+            [(made, "object", "chat.completion")] * 20
+            + [(made, "error", {"message": "overloaded"}), (choice["message"], "refusal", "No.")]
+            + [(choice, "native_finish_reason", "length"), (choice, "stop_reason", "\n")]
+        )
+        where[key] = value
+        return made
+
+    def message():
+        reasons = ["end_turn", "max_tokens", "tool_use", "refusal", "stop_sequence", "pause_turn"]
+        made = logs.message(rng.choice(reasons), rng.choice(texts), rng.choice([0, 16]))
+        return made | {"stop_sequence": rng.choice([None, None, None, "\n"])}
+
+    records = [logs.openai_result(f"o{n}", body()) for n in range(3000)]
+    records += [body() for _ in range(2000)]
+    records += [logs.anthropic_result(f"a{n}", message()) for n in range(1000)]
+    taken, answer = [], Shortcut.answer
+    monkeypatch.setattr(Shortcut, "answer", lambda *a: taken.append(answer(*a)) or taken[-1])
+    quick = audit(records)
+    assert sum(map(bool, taken)) > 500
+    monkeypatch.setattr(Shortcut, "answer", lambda *_: None)
+    assert quick.summary == audit(records).summary
+
+
+def test_what_the_caller_wanted_or_left_is_no_fault(audit):
+    cut = Finish.LENGTH, Cause.OUTPUT_BUDGET
+    records = [logs.call("a", *cut, "accepted"), logs.call("b", Finish.INTERRUPTED, None, "left")]
+    report = audit(records * 50 + [logs.call("c", *cut, "observed")])
+    assert report.outcomes == {"accepted": 50, "left": 50, "incomplete": 1}
+    assert (report.incomplete, report.redo, report.findings) == (1, ["c"], [])
+    assert report.tokens.wasted == 26
+
+
+def test_a_repair_shows_both_endings(audit):
+    def attempt(action, finish, tokens):
+        return AttemptRecord(action=action, finish=finish, input_tokens=10, output_tokens=tokens)
+
+    attempts = (
+        attempt("first", Finish.LENGTH, 16),
+        attempt("probe", Finish.LENGTH, 5),
+        attempt("prefill", Finish.STOP, 24),
+    )
+    first = {"first_finish": Finish.LENGTH, "first_cause": Cause.OUTPUT_BUDGET}
+    record = logs.call("a", Finish.STOP, None, "repaired", attempts)
+    report = audit([record | first] * 100)
+    assert (report.first_finish, report.finish) == ({"length": 100}, {"stop": 100})
+    assert (report.incomplete, report.tokens.wasted, report.tokens.repair) == (0, 0, 4900)
+    [finding] = report.findings
+    assert (finding.kind, finding.facts["repaired"]) == ("cap_too_small", 100)
+    assert "A cap of 40 tokens" in finding.fix
+
+
+def test_a_later_journal_is_named(audit):
+    with pytest.raises(lastword.audit.AuditError, match="Upgrade lastword"):
+        audit([RECORDS["journal"][0] | {"lastword": 2}])
+
+
+def chunk(text, reason=None):
+    return {"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": reason}]}
+
+
+def test_streams_are_judged_whole_and_never_by_the_chunk(audit):
+    ended = [chunk("Hi"), chunk(".", "stop")]
+    wire = "".join(f"data: {json.dumps(event)}\n\n" for event in ended)
+    report = audit([ended, ended[:1], {"response": wire}, ended[0]])
+    assert report.finish == {"stop": 2, "interrupted": 1}
+    assert [place["line"] for place in report.unreadable_places] == [4]
+
+
+def test_a_request_beside_a_response_sharpens_the_verdict(audit):
+    request = {"messages": logs.MESSAGES, "max_tokens": 16}
+    report = audit([{"request": request, "response": chat("stop", "half of a"), "label": "x"}])
+    assert (report.cause, report.groups[0].label) == ({"output_budget": 1}, "x")
+    failed = {"request": {"model": "m"}, "error": "Too many requests", "status": "failed"}
+    assert audit([failed]).cause == {"rate_limit": 1}
+
+
+@pytest.mark.parametrize(
+    ("body", "finish"),
+    [
+        ({"results": [{"outputText": "a", "completionReason": "FINISH"}]}, "stop"),
+        ({"results": [{"outputText": "a", "completionReason": "LENGTH"}]}, "length"),
+        ({"generation": "a", "stop_reason": "length"}, "length"),
+        ({"outputs": [{"text": "a", "stop_reason": "stop"}]}, "stop"),
+        ([{"generation": "a", "stop_reason": None}], "interrupted"),
+        ([{"generation": "a", "stop_reason": None}, {"stop_reason": "stop"}], "stop"),
+        ([{"type": "message_start", "message": logs.message(None)}], "interrupted"),
+    ],
+)
+def test_bedrock_models_with_bodies_of_their_own(audit, body, finish):
+    assert audit([logs.invocation("a", body)]).finish == {finish: 1}
+
+
+def test_cloudwatch_envelopes(audit):
+    text = json.dumps(RECORDS["bedrock-log"][1])
+    events = {"events": [{"timestamp": 1, "message": text}]}
+    report = audit(lines([events]) + f"2026-12-28T12:00:00.000Z {text}\n".encode())
+    assert (report.finish, report.unreadable) == ({"length": 2}, 0)
+
+
+def test_redacted_text_is_no_evidence(audit):
+    hidden = "redacted-by-litellm"
+    tool = chat("tool_calls", None)
+    function = {"name": "f", "arguments": hidden}
+    tool["choices"][0]["message"]["tool_calls"] = [{"id": "1", "function": function}]
+    report = audit([logs.litellm("a", chat("stop", hidden)), logs.litellm("b", tool)])
+    assert report.finish == {"stop": 1, "tool_use": 1}
+
+
+@pytest.mark.parametrize(
+    ("reason", "finish"),
+    [("tool_call", "tool_use"), ("MAX_TOKENS", "length"), ("end_turn", "stop"), ("new", "unknown")],
+)
+def test_a_span_has_only_its_reason(audit, reason, finish):
+    at_cap = {"gen_ai.request.max_tokens": 16}
+    assert audit([logs.span("a", reason, **at_cap)]).finish == {finish: 1}
+
+
+def test_other_traffic_is_ignored_and_hidden_answers_are_unreadable(audit):
+    others = [
+        logs.span("a", "stop", **{"gen_ai.operation.name": "invoke_agent"}),
+        {"spanId": "b", "attributes": []},
+        logs.entry({}, path="/v1/embeddings"),
+        logs.openai_result("c", {"object": "list", "data": [{"embedding": [0.5]}]}),
+        logs.invocation("d", {"embedding": [0.5]}),
+        logs.litellm("e", {}, call_type="aembedding"),
+    ]
+    hidden = [logs.span("f"), logs.entry(None), logs.invocation("g"), logs.litellm("h", {})]
+    report = audit([*others, *hidden, chat()])
+    assert (report.total, report.ignored, report.unreadable) == (1, 6, 4)
+
+
+def test_a_servers_own_reason(audit):
+    assert audit([chat("done")] * 3).findings[0].facts["reasons"] == {"done": 3}
+    assert audit([chat("done")] * 3, reasons={"done": "stop"}).finish == {"stop": 3}
