@@ -2,11 +2,18 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 from lastword.ending import Ending
-from lastword.errors import IncompleteResponse, Interrupted, InvalidOutput, ProviderFailed, error_for
+from lastword.errors import (
+    IncompleteResponse,
+    Interrupted,
+    InvalidOutput,
+    ProviderFailed,
+    error_for,
+)
 
 # The status that the gateway gives the same failure, since no SDK and no framework retries it.
 _STATUS = 422
@@ -16,6 +23,7 @@ _FINAL_UNDER = {
     "langchain_core.exceptions": "langchain_core.exceptions:ModelError",
     "langgraph": "builtins:RuntimeError",
 }
+_LITELLM_MARKS = "litellm.litellm_core_utils.agentic_followup_failure"
 
 
 class SdkErrors(NamedTuple):
@@ -37,7 +45,12 @@ def _stainless(error: IncompleteResponse) -> dict[str, Any]:
 def _genai(error: IncompleteResponse) -> dict[str, Any]:
     status = error.ending.finish.upper()
     details = {"error": {"code": _STATUS, "message": error.message, "status": status}}
-    return _stainless(error) | {"code": _STATUS, "status": status, "details": details, "response": None}
+    return _stainless(error) | {
+        "code": _STATUS,
+        "status": status,
+        "details": details,
+        "response": None,
+    }
 
 
 def _botocore(error: IncompleteResponse) -> dict[str, Any]:
@@ -104,6 +117,8 @@ def error_under(ending: Ending, sdks: tuple[str, ...]) -> IncompleteResponse:
     if own in (Interrupted, ProviderFailed):
         names = [name for sdk in known for name in sdk.service] + names
     names += [name for module, name in _FINAL_UNDER.items() if module in sys.modules]
+    if marks := sys.modules.get(_LITELLM_MARKS):
+        _mark_ours_as_final(marks)
     bases = tuple(dict.fromkeys(filter(None, map(_loaded, names))))
     if not bases:
         return error_for(ending)
@@ -124,6 +139,17 @@ def ending_of(error: BaseException) -> Ending | None:
             members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()
             pending += filter(None, (link.__context__, link.__cause__, *reversed(members)))
     return None
+
+
+@cache
+def _mark_ours_as_final(marks: Any) -> None:
+    """LiteLLM's `num_retries` repeats every error but those it has marked as already billed for.
+
+    It rebuilds an error from its status and message, so ours cannot carry the mark themselves.
+    """
+    with suppress(AttributeError, TypeError):
+        mark_of, mark = marks._mark_of, marks._FollowUpMark(())
+        marks._mark_of = lambda error: mark_of(error) or (mark if ending_of(error) else None)
 
 
 def _loaded(name: str) -> Any:

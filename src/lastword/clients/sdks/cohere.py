@@ -9,7 +9,9 @@ _CLIENTS = ("Client", "ClientV2", "AsyncClient", "AsyncClientV2")
 
 
 def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
-    own: Any = next(kind for kind in type(client).__mro__ if kind.__module__.startswith(f"{package}."))
+    own: Any = next(
+        kind for kind in type(client).__mro__ if kind.__module__.startswith(f"{package}.")
+    )
     wrapper, executor = client._client_wrapper, client._executor
     if own.__name__ not in _CLIENTS:
         raise Unguardable("It rewrites each request for another service, so none can be repeated.")

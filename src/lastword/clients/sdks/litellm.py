@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import Any, Unpack
 
-from lastword.checks.sdk_errors import ending_of
 from lastword.clients.http_clients import guard_http, guarding_of, library_of
 from lastword.policy import Policy, PolicyFields
 
@@ -32,15 +31,11 @@ def guard_litellm(policy: Policy | None = None, **fields: Unpack[PolicyFields]) 
 def _patches(litellm: Any) -> list[tuple[Any, str, Any]]:
     handlers = import_module("litellm.llms.custom_httpx.http_handler")
     openai = import_module("litellm.llms.openai.common_utils").BaseOpenAILLM
-    marks: Any = import_module("litellm.litellm_core_utils.agentic_followup_failure")
-    mark_of, final = marks._mark_of, marks._FollowUpMark(())
     return [
         _of_handler(handlers.HTTPHandler),
         _of_handler(handlers.AsyncHTTPHandler),
         _of_factory(litellm, openai, "_get_sync_http_client", "client_session"),
         _of_factory(litellm, openai, "_get_async_http_client", "aclient_session"),
-        # `num_retries` repeats every error but one with this mark: requests were already billed.
-        (marks, "_mark_of", lambda error: mark_of(error) or (final if ending_of(error) else None)),
     ]
 
 

@@ -17,11 +17,10 @@ _OF_THE_OLD_SIGNATURE = ("authorization", "x-amz-date", "x-amz-security-token")
 def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
     if hasattr(getattr(client, "_workload_identity_auth", None), "send_api_request"):
         raise Unguardable("With an X.509 identity, the SDK sends past its own HTTP client.")
-    sign = partial(_sign_again, client._prepare_request)
-    http = guarded_http(client._client, package, choose_policy, sign)
     # Not client.copy(), which builds a new client and loses some settings on the way.
     twin = copy.copy(client)
-    twin._client = http
+    sign = partial(_sign_again, twin._prepare_request)
+    twin._client = guarded_http(client._client, package, choose_policy, sign)
     for name, value in vars(client).items():
         # Resources such as `chat` point at the original. Some clients make them up front.
         is_cached = isinstance(getattr(type(twin), name, None), cached_property)
@@ -31,13 +30,14 @@ def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
             setattr(twin, name, type(value)(twin))
     if getattr(client, "_middleware_chain", None):  # It ends in the original's HTTP client.
         twin._middleware_chain = twin._build_middleware_chain()
-    twin.copy = twin.with_options = _guarded_copier(twin, package)
+    for name in ("copy", "with_options"):
+        setattr(twin, name, _guarded_copier(twin, name, package))
     return twin
 
 
-def _guarded_copier(twin: Any, package: str) -> Any:
+def _guarded_copier(twin: Any, name: str, package: str) -> Any:
     """A copy may get another HTTP client, or other credentials to sign with."""
-    plain_copy = type(twin).copy.__get__(twin)
+    plain_copy = getattr(type(twin), name).__get__(twin)
     guarding = guarding_of(twin._client)
     assert guarding
 
