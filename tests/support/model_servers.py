@@ -36,16 +36,16 @@ class ModelServer(NamedTuple):
     model_ignoring_prefill: str | None = None
 
 
+# Both read the prompt a token at a time: in batches, greedy output varies with the prompt cache.
 @pytest.fixture(scope="session")
 def llama_cpp(tmp_path_factory):
-    # Without a micro-batch of one token, greedy output varies with the prompt cache.
     with serve_llama_cpp(tmp_path_factory.mktemp("llama.cpp"), SMALL_MODEL, "-ub", "1") as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def ollama(tmp_path_factory):
-    with serve_ollama(tmp_path_factory.mktemp("ollama"), SMALL_MODEL) as server:
+    with serve_ollama(tmp_path_factory.mktemp("ollama"), SMALL_MODEL, batch=1) as server:
         yield server
 
 
@@ -64,7 +64,7 @@ def serve_llama_cpp(folder, model, *options):
 
 
 @contextmanager
-def serve_ollama(folder, model):
+def serve_ollama(folder, model, batch=512):
     program = needs.program("ollama", "ollama/bin")
     weights = needs.tool_path(model)
     url = f"http://127.0.0.1:{_free_port()}"
@@ -82,6 +82,7 @@ def serve_ollama(folder, model):
                 f'FROM {weights}\nTEMPLATE """{template}"""\n'
                 "PARAMETER stop <|im_end|>\nPARAMETER num_thread 1\n"
                 "PARAMETER num_ctx 1024\nPARAMETER repeat_penalty 1.0\n"
+                f"PARAMETER num_batch {batch}\n"
             )
             create = [program, "create", name, "-f", modelfile]
             subprocess.run(create, env=env, check=True, capture_output=True)

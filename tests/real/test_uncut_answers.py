@@ -1,0 +1,123 @@
+"""However a real model's answer is cut, the guarded SDK returns exactly the uncut one."""
+
+from typing import NamedTuple
+
+import pytest
+
+import lastword
+from lastword.repair import memory
+from tests.real.cutting_proxy import cutting_proxy
+from tests.real.routes import ROUTES
+from tests.support.model_servers import llama_cpp, ollama  # noqa: F401
+
+pytestmark = pytest.mark.real_model
+
+# Greedy answers differ between processors, so each server takes the first ten that end in time.
+PROMPTS = (
+    "Define gravity in one sentence.",
+    "Write a haiku about rain.",
+    "What is the boiling point of water?",
+    "Count from 1 to 12, separated by commas.",
+    "Write a two-line poem about the moon.",
+    "What is photosynthesis? One sentence.",
+    "What is the largest ocean?",
+    "Rewrite formally: hey, the meeting moved to 3pm, see you there, bring the slides",
+    "What is a volcano? One sentence.",
+    "Say good morning to a friend in two sentences.",
+    "Why do cats purr? One sentence.",
+    "What is a noun? Answer in one sentence.",
+    "Define democracy in one sentence.",
+    "Define inflation in one sentence.",
+    "What is a glacier? One sentence.",
+    "Define friction in one sentence.",
+    "What is a verb? Answer in one sentence.",
+    "Define evolution in one sentence.",
+    "What is an atom? One sentence.",
+    "Define erosion in one sentence.",
+)
+AMPLE = 80
+SHORTEST = 18
+
+
+class Uncut(NamedTuple):
+    messages: list
+    text: str
+    tokens: int
+    stream_bytes: int
+
+
+class Setup:
+    def __init__(self, route, proxy, model):
+        self.route, self.proxy, self.model = route, proxy, model
+        self.answers = []
+        with route.client(proxy.url) as client:
+            for prompt in PROMPTS:
+                if len(self.answers) < 10:
+                    self.add_uncut_answer(client, [{"role": "user", "content": prompt}])
+        assert len(self.answers) == 10
+
+    def add_uncut_answer(self, client, messages):
+        before = self.proxy.relayed
+        text = self.route.ask(client, self.model, messages, AMPLE, True)
+        size = self.proxy.relayed - before
+        tokens = self.count_tokens(messages)
+        if SHORTEST <= tokens < AMPLE:
+            self.answers.append(Uncut(messages, text, tokens, size))
+
+    def count_tokens(self, messages):
+        with ROUTES["chat"].client(self.proxy.url) as client:
+            reply = client.chat.completions.create(
+                model=self.model, messages=messages, max_tokens=AMPLE, temperature=0
+            )
+        return reply.usage.completion_tokens
+
+    def check(self, uncut, cap, stream, first_finish, **policy):
+        with (
+            lastword.guard(self.route.client(self.proxy.url), **policy) as client,
+            lastword.capture() as endings,
+        ):
+            text = self.route.ask(client, self.model, uncut.messages, cap, stream)
+        assert text == uncut.text
+        assert endings[-1].complete
+        assert endings[-1].attempts[0].finish == first_finish
+        return endings[-1]
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        ("llama_cpp", "chat", "model"),
+        ("llama_cpp", "responses", "model"),
+        ("ollama", "native", "model"),
+        ("ollama", "native", "model_ignoring_prefill"),
+        ("ollama", "chat", "model"),
+        ("ollama", "messages", "model"),
+    ],
+    ids="-".join,
+)
+def setup(request):
+    server_name, route, model = request.param
+    server = request.getfixturevalue(server_name)
+    memory.forget()
+    with cutting_proxy(server.url) as proxy:
+        yield Setup(ROUTES[route], proxy, getattr(server, model))
+
+
+@pytest.mark.parametrize(
+    ("stream", "on_length"),
+    [(False, "auto"), (False, "continue"), (True, "auto")],
+    ids=["buffered", "buffered and continued", "streamed"],
+)
+def test_too_small_a_cap(setup, stream, on_length):
+    for index, uncut in enumerate(setup.answers):
+        cap = 8 + (uncut.tokens - 12) * index // 10
+        ending = setup.check(uncut, cap, stream, "length", on_length=on_length)
+        if on_length == "continue":
+            written_again = ending.attempts[-1].usage.output_tokens == uncut.tokens
+            assert written_again == (setup.model == "smol-no-prefill")
+
+
+def test_a_connection_cut_mid_stream(setup):
+    for index, uncut in enumerate(setup.answers):
+        setup.proxy.cut_after(uncut.stream_bytes * (20 + 5 * index) // 100)
+        setup.check(uncut, AMPLE, True, "interrupted")
