@@ -18,6 +18,8 @@ from lastword.dialects.problems import problem_in, wait_in_headers
         (200, {"type": "invalid_request_error"}, "error (provider_error)", False),
         (200, {"type": "server_error", "message": "invalid state"}, "error (provider_error)", True),
         (400, {"message": "prompt is too long: 9 tokens > 8 maximum"}, "error (context_window)", False),
+        (400, {"message": "total number of tokens in the prompt cannot exceed 4081"}, "error (context_window)", False),
+        (400, {"error_type": "TOO_MANY_TOKENS", "message": "max tokens must be less than or equal to 9"}, "error (provider_error)", False),
         (400, {"code": "content_filter"}, "content_filter (prompt)", False),
         (400, {"message": "Output blocked by content filtering policy"}, "content_filter (output)", False),
         (400, {"code": "tool_use_failed"}, "error (malformed_tool_call)", False),

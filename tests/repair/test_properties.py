@@ -51,10 +51,11 @@ def add_fault(turn, rng, route):
         lambda: turn.overthink(),
         lambda: turn.close(**place),
         lambda: turn.close(**place),
+        lambda: turn.http_error(503),
         lambda: turn.disconnect(**place),
         lambda: turn.reset(**place),
         lambda: turn.error(at),
-        lambda: turn.rate_limit(at or 0),
+        lambda: turn.rate_limit(at),
         lambda: (
             turn.empty(times=1) if route.has_tools else turn.cut(at)
         ),  # Completions may be empty.
@@ -86,10 +87,15 @@ def one_run(name, client, fake, seed):
     turn, fields, text, calls = script(fake, rng, route.has_tools)
     if rng.random() < 0.3 and route.has_tools:
         turn.reasoning(tokens=8)
-    for _ in range(rng.choice([0, 1, 1, 1, 2, 3])):
+    if rng.random() < 0.15 and route.dialect in ("anthropic", "openai-responses"):
+        turn.search("tides")
+    for _ in range(rng.choice([0, 1, 1, 2, 2, 3, 4])):
         add_fault(turn, rng, route)
     if any(fault.kind == "pause" for fault in turn.faults):
         fake.prefill = "honour"  # A server that pauses a turn also takes it back.
+        turn.faults = [
+            fault for fault in turn.faults if fault.kind != "empty"
+        ]  # And may add nothing.
     cap, stream, policy = rng.choice([20, 70, 1000, 1000]), rng.random() < 0.7, draw_policy(rng)
     fake.output_limit = rng.choice([None, None, max(cap, 120)])
     options = {field: getattr(policy, field) for field in policy.__struct_fields__}

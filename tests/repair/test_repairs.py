@@ -303,6 +303,18 @@ def test_a_live_loop_is_ended_only_on_request_but_a_repairs_always(fake):
     assert ending.attempts[1].cause == "repetition_loop" and len(seen.text) < 4000
 
 
+@pytest.mark.parametrize("route", [CLAUDE, "boto-invoke", "gemini-interactions", "bedrock"])
+def test_a_stream_that_ends_after_signed_thinking_is_resent(fake, route):
+    fake.answer().overthink()
+    assert run(fake, route, stream=True, model="claude")[0].text == TEXT
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_paused_turn_survives_an_error_on_its_way_back(fake, stream):
+    fake.answer().pause(40).rate_limit()
+    assert run(fake, CLAUDE, stream=stream)[0].text == TEXT
+
+
 def test_thinking_without_its_signature_raises_unless_buffered(fake):
     fake.answer().reasoning(tokens=30).close(at=10, times=2)
     assert "signature" in str(run(fake, CLAUDE, stream=True)[0].error)

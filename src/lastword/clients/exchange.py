@@ -8,6 +8,7 @@ from typing import Protocol
 from lastword import telemetry
 from lastword.checks.sdk_errors import error_under
 from lastword.clients.context import captures, overrides
+from lastword.clients.response_ids import tell_stream_helper
 from lastword.dialects import Dialect
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending
@@ -54,6 +55,8 @@ class Exchange:
         if isinstance(step, Done):
             self.done = step
             self._report(step.ending)
+            if call.streaming and (final_id := call.final_id):
+                tell_stream_helper(final_id)
             if step.failed:
                 self._error = error_under(step.ending, self._sdks)
                 self._error.__suppress_context__ = True

@@ -30,7 +30,7 @@ _CLASSES = (
         r"|exceeds? (the )?(available )?context|maximum context length|max context length"
         r"|(prompt|input) (is )?too long|maximum number of tokens allowed|maximum prompt length"
         r"|reduce the length of the messages|greater than the context length"
-        r"|context size has been exceeded|input tokens exceeded",
+        r"|context size has been exceeded|input tokens exceeded|tokens in the prompt cannot",
         Meaning(Finish.ERROR, Cause.CONTEXT_WINDOW),
     ),
     (
@@ -85,6 +85,8 @@ class Problem(Struct):
     def meaning(self) -> Meaning:
         if self.fixed:
             return self.fixed
+        if self.status in (400, 422) and "max" in self.message and self.model_limit():
+            return _REJECTED
         words = f"{self.status or ''} {' '.join(self.codes)} | {self.message}".lower().lstrip()
         return next((found for pattern, found in _CLASSES if re.search(pattern, words)), _BROKEN)
 

@@ -14,6 +14,8 @@ class Writer:
     CUT: ClassVar[str]
     """The dialect's word for an answer that is not whole."""
     FILTERED: ClassVar[str]
+    has_blocks: ClassVar[bool] = False
+    """If not, the stream's first event is all that the writer needs to have seen."""
 
     def __init__(self, id: str = "", model: str = "") -> None:
         self.id = id
@@ -23,6 +25,8 @@ class Writer:
         self.started = False
         self.continuing = False
         """The caller had part of the stream before the current attempt."""
+        self.renamed: tuple[str, str] | None = None
+        """The id that the stream began under and the one that it ends under, if they differ."""
         self._events: list[Event] = []
 
     def take(self) -> list[Event]:
@@ -42,6 +46,17 @@ class Writer:
     def resume(self, shown: str) -> None:
         """An attempt is over, and the caller has `shown` of the text."""
         self.continuing = self.started
+
+    def end_under(self, first: Json, last: Json) -> None:
+        """Settles the id in `last`, the closing copy of the object that opened the stream.
+
+        A stored answer ends under its last attempt's id: only there does the server hold it whole.
+        """
+        old, new = first.get("id"), last.get("id")
+        if first.get("store") is False:
+            last["id"] = old
+        elif old and new and old != new:
+            self.renamed = str(old), str(new)
 
     @property
     def unsigned(self) -> bool:
@@ -98,6 +113,7 @@ class Place(NamedTuple):
 class BlockWriter(Writer):
     """For dialects that number their blocks of text, thinking and tool calls."""
 
+    has_blocks = True
     implicit_starts: ClassVar[bool] = False
 
     def __init__(self, id: str = "", model: str = "") -> None:

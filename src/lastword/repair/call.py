@@ -149,7 +149,6 @@ class Call:
             return kind(self.dialect, self.policy, self.limits)
         assert self._best
         if attempt.action == "resume":
-            self._draft.settle()
             return self._draft
         if attempt.seam:
             self._best.keep()
@@ -197,6 +196,8 @@ class Call:
             plan = self._planner.next(attempt, self._best)
         except NoRepair as obstacle:
             return self._give_up(str(obstacle))
+        if plan.attempt.action == "resume" and self._draft:
+            self._draft.settle()
         self.attempt, self._reading = plan.attempt, None
         self.attempt.sent_at = self.attempt.heard_at = now + plan.wait
         self.attempts.append(self.attempt)
@@ -213,6 +214,12 @@ class Call:
             ending = structs.replace(ending, cause=None, advice="The caller left before the end.")
         attempt.ending = ending
         return with_totals(self, ending, "left", now)
+
+    @property
+    def final_id(self) -> str | None:
+        """The id that a stream ends under, if it began under another."""
+        renamed = self._draft.outlet.renamed if isinstance(self._draft, StreamDraft) else None
+        return renamed[1] if renamed else None
 
     def error_event(self, body: Json) -> bytes:
         """After a streamed call has failed, the dialect's event for this error body."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from lastword.dialects import Dialect
 from lastword.dialects.writer import Writer
 from lastword.framing import DONE, AwsEventStream, Framer
-from lastword.jsontext import WRONG_SHAPE, Json, loads
+from lastword.jsontext import WRONG_SHAPE, Json, dumps, loads
 from lastword.repair.attempt import Attempt
 
 Held = Iterable[tuple[bytes, bytes, bool]]
@@ -36,8 +36,9 @@ class Outlet:
 
     def note(self, payload: bytes) -> None:
         if payload[:1] == b"{" and not is_ping(payload):
+            if not self.started or self.dialect.writer.has_blocks:
+                self._forwarded.append(payload)
             self.started = True
-            self._forwarded.append(payload)
 
     def writer(self, attempt: Attempt) -> Writer:
         if self._writer is None:
@@ -91,7 +92,14 @@ class Outlet:
         data = b"".join(self.ready)
         self.ready.clear()
         self._counted = self._counted_size = 0
+        if last and (ids := self.renamed):
+            # Opening events that the caller has not had yet can still take the final id.
+            data = data.replace(dumps(ids[0]), dumps(ids[1]))
         return data
+
+    @property
+    def renamed(self) -> tuple[str, str] | None:
+        return self._writer.renamed if self._writer else None
 
 
 def is_ping(payload: bytes) -> bool:

@@ -45,8 +45,9 @@ class StreamDraft(Draft):
         self._next_check = self._direct_until = 0
         self._spliced = attempt.action != "first"
         self._direct = False
-        """Nothing is held or rewritten, so a text frame can go straight out."""
+        """Nothing is held or rewritten, so more deltas of this block can go straight out."""
         self._latest = b""
+        self._thoughts = 0
         self._held: list[tuple[bytes, bytes, bool]] = []
         """Frames, and whether each one's text is still to be delivered."""
         self._held_size = 0
@@ -73,7 +74,11 @@ class StreamDraft(Draft):
             for raw, payload in frames:
                 before = len(self._pieces)
                 kind = self._read(payload)
-                if kind or not self._direct:
+                if (
+                    kind
+                    or not self._direct
+                    or (len(self._pieces) == before and not self._thought())
+                ):
                     self._take(raw, payload, kind, before)
                     continue
                 self._latest = payload
@@ -87,6 +92,11 @@ class StreamDraft(Draft):
         if self._size >= self._next_check:
             self._check()
         return b"" if attempt.over else self.outlet.take(last=False)
+
+    def _thought(self) -> bool:
+        """Whether reasoning has been added since the last time this was asked."""
+        before, self._thoughts = self._thoughts, len(self.attempt.reader.first.reasoning)
+        return self._thoughts > before
 
     def _sniff(self, data: bytes) -> list[Frame]:
         self._head += data
@@ -115,6 +125,7 @@ class StreamDraft(Draft):
             self._direct, self._counted = False, before
             self.outlet.note(self._latest)
         has_text = len(self._pieces) > before
+        is_delta = self._thought() or has_text
         if attempt.first_token is None and (kind in (FLOW, CALL) or has_text):
             attempt.first_token = attempt.heard_at
         if attempt.over:
@@ -133,7 +144,7 @@ class StreamDraft(Draft):
         self._held_size += len(raw)
         if not self._locked and (kind == FLOW or (kind == IDLE and len(self._held) == 1)):
             self._release()
-            self._direct = kind == FLOW and not self._spliced
+            self._direct = kind == FLOW and is_delta and not self._spliced
             self._latest = b""
 
     def _take_before_seam(self, payload: bytes, kind: int, before: int) -> None:

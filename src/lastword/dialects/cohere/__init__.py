@@ -17,7 +17,10 @@ from lastword.framing import JsonLines
 
 DIALECT = Dialect(
     paths=re.compile(r"/v2/chat$"),
-    marks=re.compile(rb'message-start|content-delta|"is_finished"|"generation_id"'),
+    marks=re.compile(
+        rb'message-start|content-delta|"is_finished"|"generation_id"'
+        rb'|"message": ?\{\s*"role": ?"assistant",\s*"(content": ?\[|tool_plan)'
+    ),
     request=CohereRequest,
     reader=CohereReader,
     writer=CohereWriter,

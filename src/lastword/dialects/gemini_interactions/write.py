@@ -45,11 +45,11 @@ class InteractionsWriter(BlockWriter):
             return
         if not opens:
             self.close_dangling()
-        # The id stays the last attempt's, on which the next turn must build.
         if event.get("event_type") == "interaction.completed":
             interaction = event["interaction"]
             interaction["usage"] = self.usage or interaction.get("usage")
             if self.continuing:
+                self.end_under({"id": self.id}, interaction)
                 interaction.pop("steps", None)
         self.emit(event)
 

@@ -125,7 +125,7 @@ class ResponsesWriter(BlockWriter):
             response = event["response"]
             response["usage"] = self.usage or response.get("usage")
             if self.continuing:
-                # The id stays the last attempt's: only there does the server hold the whole answer.
+                self.end_under(self.response, response)
                 response["output"] = self.output()
         elif "response" in event and self.continuing:
             return
