@@ -107,7 +107,9 @@ def load(file: str | None = None, upstream: str | None = None, **options: Any) -
 
 def _from_file(file: Path) -> Config:
     try:
-        config = msgspec.convert(tomllib.loads(file.read_text(encoding="utf-8-sig")), Config)
+        # With the last line ended, an error in it is reported with its number.
+        text = file.read_text(encoding="utf-8-sig") + "\n"
+        config = msgspec.convert(tomllib.loads(text), Config)
     except OSError as error:
         raise ConfigError(f"cannot read it: {error.strerror}") from None
     except UnicodeDecodeError as error:

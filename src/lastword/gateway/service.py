@@ -51,7 +51,7 @@ async def _run(
         workers.drain()
 
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(stop))
     url, admin = _url(listener), _url(admin_listener) if admin_listener else None
     mapped = {each.prefix or "/": each.origin for each in routes.upstreams}
 
