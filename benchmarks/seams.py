@@ -1,23 +1,25 @@
 """How often a real model that ignores prefill is continued across a verified seam.
 
     LASTWORD_MODELS=SmolLM2-1.7B-Instruct bash .ci/setup.d/20-models.sh
-    python -m benchmarks.seams [--server llama.cpp] [--seams N]
+    python -m benchmarks.seams [--seams N]
 
-Each answer is streamed through the guarded openai SDK at temperature 0.7, with the default
-policy and too small a cap, and closed once text has crossed the seam. Every join is printed,
-because only reading them shows whether one is wrong. No wording was tuned on these prompts.
-There is no seed, since a seed would let a plain replay of the request succeed.
+Each answer is streamed from Ollama, under a template that closes every turn, through the guarded
+openai SDK at temperature 0.7, with the default policy and too small a cap, and closed once text
+has crossed the seam. Every join is printed, because only reading them shows whether one is wrong.
+No wording was tuned on these prompts. There is no seed, since a seed would let a plain replay of
+the request succeed.
 """
 
 import argparse
 import tempfile
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import openai
 
 import lastword
-from tests.support.model_servers import serve_llama_cpp, serve_ollama
+from tests.support.model_servers import serve_ollama
 
 MODEL = "models/SmolLM2-1.7B-Instruct.gguf"
 CAPS = (37, 58)
@@ -62,7 +64,7 @@ def run(server):
     sent = []
     http_client = openai.DefaultHttpxClient(event_hooks={"request": [sent.append]})
     client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", http_client=http_client)
-    model = server.model_ignoring_prefill or server.model
+    model = server.model_ignoring_prefill
     client = lastword.guard(client)
     measure(client, sent, model, PROMPTS[0], 2)  # so that the prefill probe takes no seam's try
     for prompt, cap in SEAMS:
@@ -71,22 +73,16 @@ def run(server):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--server", choices=["ollama", "llama.cpp"], default="ollama")
     parser.add_argument("--model", default=MODEL, help="a GGUF file, under the tools folder")
     parser.add_argument("--seams", type=int, default=len(SEAMS), help="stop after so many")
     args = parser.parse_args()
     joined, cut = Counter(), 0
-    with tempfile.TemporaryDirectory() as folder:
-        if args.server == "ollama":
-            serving = serve_ollama(Path(folder), args.model)
-        else:
-            serving = serve_llama_cpp(Path(folder), args.model, "--no-prefill-assistant")
-        with serving as server:
-            for _, (before, after, tries) in zip(range(args.seams), run(server), strict=False):
-                if tries:
-                    cut += 1
-                    joined[tries] += after is not None
-                    print(f"{tries} tries: {before[-80:]!r} + {after!r}", flush=True)
+    with tempfile.TemporaryDirectory() as folder, serve_ollama(Path(folder), args.model) as server:
+        for before, after, tries in islice(run(server), args.seams):
+            if tries:
+                cut += 1
+                joined[tries] += after is not None
+                print(f"{tries} tries: {before[-80:]!r} + {after!r}", flush=True)
     for tries in sorted(joined):
         total = sum(count for used, count in joined.items() if used <= tries)
         print(f"verified within {tries} tries: {total} of {cut} ({total / cut:.0%})")

@@ -249,6 +249,35 @@ def test_less_than_the_tail_joins_where_it_marks_one_place(text, reply, added):
     assert Turn(text, len(text)).result(reply) == text + added
 
 
+@pytest.mark.parametrize(
+    ("text", "astray", "onward"),
+    [
+        ("| Land | Coin | Seat |\n| Peru | Sol", "\n| Chad | Franc | x |", " | Lima |\n"),
+        (
+            "1. Arrive early.\n2. Keep a positive attitude throughout the interview,",
+            " 3. Ask questions.",
+            " and smile.",
+        ),
+        ("It was night. The tower was tended by a man named Tom", '" He slept.', ". He slept."),
+        (
+            "The keeper, who had climbed the stairs of the tower on every night of his life, saw a",
+            "\n\nThe morning came.",
+            " ship.",
+        ),
+        ("```python\ndef area(width, height):\n    return width", " *", " * height\n```"),
+        (
+            "```python\ndef area(width, height):\n    return width",
+            "\n\n```python\nprint(1)\n```",
+            " * height\n```\n\n```python\nprint(1)\n```",
+        ),
+    ],
+)
+def test_a_reply_that_repeats_the_tail_but_leaves_it_unfinished_fails(text, astray, onward):
+    tail = Turn(text, len(text)).tail
+    assert Turn(text, len(text)).result(tail + astray) is None
+    assert Turn(text, len(text)).result(tail + onward) == text + onward
+
+
 def test_a_reply_that_repeats_nothing_fails_early():
     seam = Turn(ANSWERS["prose"], 200).continuation.seam
     seam.feed("Something else entirely. " * 16)
