@@ -276,7 +276,7 @@ def test_a_server_that_stops_answering_is_given_up_on():
 
         hung = threading.Event()
         with layer(upstream, request=hang) as url:
-            probed = Probed(url, "--patience", 0.5)
+            probed = Probed(url, "--patience", 1)
             hung.set()
     assert probed.report["spent"]["requests"] == 3
     assert "stopped answering" in probed["prefill"]["message"]

@@ -1,5 +1,7 @@
 """Layers that hold chunks back or limit time, before the mock and before an ordinary server."""
 
+import subprocess
+import sys
 import time
 
 import pytest
@@ -33,6 +35,16 @@ def limits_of(probed):
 
 def about(**limits):
     return pytest.approx(limits, rel=0.2)
+
+
+def test_lastword_mock_passes_every_check():
+    command = [sys.executable, "-m", "lastword", "mock", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as mock:
+        try:
+            probed = Probed(mock.stdout.readline().split()[-1], "--max-wait", 1)
+        finally:
+            mock.terminate()
+    assert probed.named("ok") == set(probed)
 
 
 def test_a_well_configured_nginx(upstream, tmp_path):
@@ -81,7 +93,7 @@ def test_a_layer_that_waits_for_the_end_has_no_limit(upstream):
 def test_a_layer_that_waits_and_then_plays_the_chunks_back():
     def played_back(pieces):
         for piece in list(pieces):
-            time.sleep(0.002)
+            time.sleep(0.001)
             yield piece
 
     with ordinary(0.02) as upstream, layer(upstream, pieces=played_back) as url:

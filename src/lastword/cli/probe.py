@@ -37,9 +37,7 @@ def command(
     ] = False,
     max_wait: Annotated[
         float | None,
-        _option(
-            "SECONDS", f"The longest limit to look for; implies --timeouts. Usually {_MAX_WAIT}."
-        ),
+        _option("SECONDS", f"Look for limits up to this, not {_MAX_WAIT}; implies --timeouts."),
     ] = None,
     patience: Annotated[
         float, _option("SECONDS", "How long to wait for the first answer.")

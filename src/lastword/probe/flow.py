@@ -54,12 +54,12 @@ def _spread(exchange: Exchange) -> float:
 
 def _flows(long: Exchange, short: Exchange) -> bool:
     bursts, spread = _bursts(long), _spread(long)
-    if bursts < 3:
+    if bursts < 3 or spread < _LEAST_WRITING / 2:
         return False
     # A timer that flushes twice a second holds back even a slow model's few chunks.
     largest = 3 if spread / (bursts - 1) >= 0.5 else _LARGE_BURST
     # A layer may also wait for the end, and then play the chunks back.
-    return len(long.flowed) / bursts < largest and spread >= (long.seconds - short.seconds) / 4
+    return len(long.flowed) / bursts < largest and spread >= (long.seconds - short.seconds) / 2
 
 
 def _doubt(longs: list[Exchange], shorts: list[Exchange]) -> str | None:
