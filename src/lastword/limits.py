@@ -16,6 +16,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     """One stream event. Generated images arrive as single events of tens of megabytes."""
     held: int = 256 * MIB
     """What waits for the verdict: a buffered body, or the held part of a stream."""
+    text: int = 32 * MIB
+    """A stream's text, reasoning and arguments, in characters. It is checked now and then."""
     response: int = 512 * MIB
     """A whole stream."""
 

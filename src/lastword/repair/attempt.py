@@ -1,5 +1,8 @@
 """One request of a call, and what has come back for it."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
@@ -67,20 +70,19 @@ class Attempt:
     def has_calls(self) -> bool:
         return any(c.calls or c.has_builtin_call for c in self.reader.choices.values())
 
+    def pieces(self) -> Iterator[str]:
+        """All that the model wrote."""
+        for choice in self.reader.choices.values():
+            yield from chain(choice.text, choice.reasoning, choice.refusal)
+            for call in choice.calls.values():
+                yield from call.pieces
+
     @property
     def output_tokens(self) -> int:
         """What the attempt spent; estimated where the provider does not say."""
         if self.ending.usage.output_tokens:
             return self.ending.usage.output_tokens
-        size = sum(
-            len("".join(pieces).encode(errors="replace"))
-            for choice in self.reader.choices.values()
-            for pieces in (
-                choice.text,
-                choice.reasoning,
-                *(c.pieces for c in choice.calls.values()),
-            )
-        )
+        size = sum(len(piece.encode(errors="replace")) for piece in self.pieces())
         return -(-size // _BYTES_PER_TOKEN)
 
     def record(self) -> AttemptRecord:

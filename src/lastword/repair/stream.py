@@ -23,6 +23,7 @@ from lastword.repair.outlet import Outlet
 # Bytes between checks.
 _LOOP_CHECKS = 2048
 _SIZE_CHECKS = 65_536
+_FRAME_OVERHEAD = 128  # Counted, so that a flood of empty events meets the limit too.
 
 
 class StreamDraft(Draft):
@@ -43,6 +44,7 @@ class StreamDraft(Draft):
             self.policy.abort_loops and not self.policy.observing
         )
         self._next_check = self._direct_until = 0
+        self._next_count = self.limits.text
         self._spliced = attempt.action != "first"
         self._direct = False
         """Nothing is held or rewritten, so more deltas of this block can go straight out."""
@@ -112,6 +114,9 @@ class StreamDraft(Draft):
     def _check(self) -> None:
         attempt, limits = self.attempt, self.limits
         self.check_size("The stream", self._size, limits.response)
+        if self._size > self._next_count:
+            self._next_count += limits.text // 2
+            self.check_size("The text", sum(map(len, attempt.pieces())), limits.text)
         self.check_size("The held part", self._held_size + self.outlet.held_size(), limits.held)
         if self._watches_loops and not attempt.over and attempt.reader.first.reason is None:
             attempt.looped = loop_period(attempt.reader.first, LIVE_SPAN)
@@ -140,12 +145,16 @@ class StreamDraft(Draft):
         if kind == CALL and self.policy.delivery == "live":
             kind, self._calls_shown = FLOW, True
         self._locked |= kind >= CALL
-        self._held.append((raw, payload, True))
-        self._held_size += len(raw)
+        # Once locked, a first attempt's frames can only go out as they came, or be dropped.
+        self._hold(raw, b"" if self._locked and not self._spliced else payload, with_text=True)
         if not self._locked and (kind == FLOW or (kind == IDLE and len(self._held) == 1)):
             self._release()
             self._direct = kind == FLOW and is_delta and not self._spliced
             self._latest = b""
+
+    def _hold(self, raw: bytes, payload: bytes, *, with_text: bool) -> None:
+        self._held.append((raw, payload, with_text))
+        self._held_size += len(raw) + len(payload) + _FRAME_OVERHEAD
 
     def _take_before_seam(self, payload: bytes, kind: int, before: int) -> None:
         attempt, writer = self.attempt, self.outlet.writer(self.attempt)
@@ -158,9 +167,9 @@ class StreamDraft(Draft):
             for skipped in (*(frame[1] for frame in self._held), payload):
                 if skipped[:1] == b"{":
                     writer.skip(loads(skipped))
-            self._held.clear()
+            self._held, self._held_size = [], 0
         elif kind != IDLE:
-            self._held.append((b"", payload, False))
+            self._hold(b"", payload, with_text=False)
         if kind == CALL and not attempt.joined:
             self._from_seam.append(close_seam(attempt, calls_follow=True))
         if attempt.joined:

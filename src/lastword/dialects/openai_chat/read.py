@@ -180,8 +180,7 @@ def _take_call(choice: Choice, entry: Json, position: int | None) -> None:
         key = latest if same else ("unnumbered", len(calls))
     elif (known := calls.get(key)) and id and name and known.id and known.id != id:
         # Some servers give every call the same index.
-        finished = {("earlier", len(calls)) if at == key else at: c for at, c in calls.items()}
-        calls = choice.calls = finished
+        calls["earlier", len(calls)] = calls.pop(key)
     call = calls.get(key) or calls.setdefault(key, Call())
     call.id = call.id or id
     call.name = call.name or name
