@@ -79,6 +79,13 @@ def test_a_continuation_token_is_followed_unless_the_sdk_will():
     assert post(bodies, GEMINI, request, agent)[0] == bodies[0]
 
 
+def test_a_stream_that_breaks_at_a_checkpoint_is_taken_up_from_it():
+    first = gemini("One, ", None)
+    first["candidates"][0]["continuationToken"] = "dG9r"
+    body, sent = post([sse(first), sse(gemini("two."))], GEMINI, {"contents": []})
+    assert (lastword.unwrap(body), sent[1]["continuationToken"]) == ("One, two.", "dG9r")
+
+
 def test_a_json_array_is_spliced_as_one():
     cut = json.dumps([gemini("One, ", None)]).encode()[:-1]
     whole = json.dumps([gemini("One, ", None), gemini("two.")]).encode()

@@ -212,6 +212,8 @@ class Reader:
 
     def count(self, *path: str) -> int | None:
         value = dig(self.usage, *path)
+        if type(value) is str and value.isdecimal() and len(value) < 16:
+            return int(value)  # As in logs that were exported through protobuf.
         if type(value) is int or (type(value) is float and value.is_integer()):
             return int(value) if 0 <= value < 10**15 else None
         return None

@@ -8,6 +8,7 @@ import msgspec
 from lastword.dialects.problems import Problem
 from lastword.dialects.reader import Reader
 from lastword.ending import Ending, Finish
+from lastword.framing import BOM
 from lastword.jsontext import Json, dig, dumps, loads, objects
 
 Path = tuple[str, ...]
@@ -177,10 +178,6 @@ class Request:
         """Whether this ending is one that the caller set out to get, and handles."""
         return ending.finish is Finish.LENGTH and self.cap in (0, 1) and not ending.tool_calls
 
-    def client_resumes(self, reader: Reader) -> bool:
-        """Whether the client will pick up a broken stream itself, from a token that it has."""
-        return False
-
     # Edited copies
 
     def encode(self) -> bytes:
@@ -258,7 +255,7 @@ class Request:
 
 def _fields_of(body: bytes) -> Json:
     try:
-        return _split(body)
+        return _split(body := body.removeprefix(BOM))
     except (ValueError, RecursionError):
         try:
             fields = loads(body)

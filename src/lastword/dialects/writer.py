@@ -86,6 +86,9 @@ class Writer:
             self.start()
         self._end(reason)
 
+    def forbid_resuming(self, reason: str) -> None:
+        """Keeps an SDK that holds a checkpoint from swallowing our error and repeating text."""
+
     def error(self, body: Json) -> None:
         """Writes the event for an error, given its body as `Dialect.error_body` makes it."""
         self.emit(body)

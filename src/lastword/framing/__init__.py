@@ -6,6 +6,7 @@ from lastword.framing.json_values import JsonArray, JsonBody, JsonLines
 from lastword.framing.sse import ServerSentEvents
 
 __all__ = [
+    "BOM",
     "DONE",
     "AwsEventStream",
     "Event",

@@ -140,7 +140,7 @@ class BufferedDraft(Draft):
         self._ready = dumps(body)
         return True
 
-    def abandon(self) -> None:
+    def abandon(self, ending: Ending) -> None:
         self._ready = b""
 
     def take(self, *, last: bool) -> bytes:

@@ -265,6 +265,8 @@ class Call:
             return None
         if verdict.complete:
             return "whole" if attempt.action == "first" else "repaired"
+        if attempt.action != "first" and attempt.request.resumed(attempt.reader):
+            return None  # The client could not take up a request that it did not send.
         outcome: Outcome = "accepted"
         for ending in verdict.choices or (verdict,):
             if ending.complete or ending.cause is Cause.PENDING:
@@ -305,7 +307,7 @@ class Call:
             marker = policy.marker if policy.on_incomplete == "mark" else ""
             if draft.cut_short(ending, marker, self._usage() if len(self.attempts) > 1 else None):
                 return self._done(draft.take(last=True), ending, "marked")
-        draft.abandon()
+        draft.abandon(ending)
         return self._done(draft.take(last=True), ending, "raised")
 
     def _usage(self) -> Json | None:

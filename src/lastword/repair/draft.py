@@ -113,7 +113,7 @@ class Draft(ABC):
         """Completes the answer without its calls, and with a reason that is not a whole one."""
 
     @abstractmethod
-    def abandon(self) -> None:
+    def abandon(self, ending: Ending) -> None:
         """An exception follows."""
 
     @abstractmethod

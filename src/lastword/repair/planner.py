@@ -65,7 +65,7 @@ class Planner:
             self._learn_from_failed_seam(attempt)
         else:
             self._learn_from_answer(attempt)
-        self._check_allowed(attempt, draft)
+        self._check_allowed(draft)
         wait = self._wait_after(attempt)
         return Plan(self._repair(draft), wait)
 
@@ -153,11 +153,9 @@ class Planner:
 
     # What to send
 
-    def _check_allowed(self, attempt: Attempt, draft: Draft | None) -> None:
+    def _check_allowed(self, draft: Draft | None) -> None:
         if self.base.has_effects:
             raise NoRepair("the request has effects on the server, so it is never sent twice")
-        if attempt.request.client_resumes(attempt.reader):
-            raise NoRepair
         if draft and (obstacle := draft.obstacle):
             raise NoRepair(obstacle)
         if draft and draft.committed and not self._can_continue(draft.kept):

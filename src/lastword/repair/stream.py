@@ -30,7 +30,7 @@ class StreamDraft(Draft):
     def __init__(self, dialect: Dialect, policy: Policy, limits: Limits) -> None:
         super().__init__(dialect, policy, limits)
         self.outlet = Outlet(dialect, hold_all=policy.delivery == "buffered")
-        self._calls_shown = self._built_on = False
+        self._calls_shown = self._built_on = self._has_checkpoint = False
 
     def begin(self, attempt: Attempt) -> None:
         self.attempt, self.spare = attempt, ""
@@ -222,6 +222,7 @@ class StreamDraft(Draft):
 
     def take_stock(self) -> None:
         attempt = self.attempt
+        self._has_checkpoint |= bool(attempt.reader.resume_token)
         if not attempt.joined:
             self._from_seam.append(close_seam(attempt, calls_follow=False))
             if not attempt.joined:
@@ -304,11 +305,14 @@ class StreamDraft(Draft):
         self.outlet.flush(closing=True)
         return True
 
-    def abandon(self) -> None:
+    def abandon(self, ending: Ending) -> None:
         if self.outlet.hold_all:
             self.outlet.discard()
         elif self.outlet.started and len(self.attempt.reader.choices) == 1:
             self.keep()
+            if self._has_checkpoint:
+                self.outlet.writer(self.attempt).forbid_resuming(self.reason_for(ending))
+                self.outlet.flush()
 
     def take(self, *, last: bool) -> bytes:
         return self.outlet.take(last=last)

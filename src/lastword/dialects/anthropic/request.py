@@ -75,14 +75,14 @@ class MessagesRequest(Request):
         if ending.finish is Finish.REFUSAL:
             falls_back = "fallback-credit" in self.route.headers.get("anthropic-beta", "")
             return falls_back or "fallback_credit_token" in self.fields
-        if self.client_resumes(reader) and ending.finish in (Finish.LENGTH, Finish.PAUSE):
+        if self._client_resumes(reader) and ending.finish in (Finish.LENGTH, Finish.PAUSE):
             return True
         return super().asked_for(ending, reader)
 
-    def client_resumes(self, reader: Reader) -> bool:
+    def _client_resumes(self, reader: Reader) -> bool:
         unavailable = dig(getattr(reader, "resumption", None), "type") == "unavailable"
         enabled = self.get("resumption", "type") == "enabled"
-        return enabled and reader.first.reason is not None and not unavailable
+        return enabled and not unavailable
 
     def with_cap(self, cap: int) -> Self:
         return with_valid_thinking(super().with_cap(cap), ("thinking",))

@@ -10,6 +10,11 @@ def error_body(status: int, code: str, message: str) -> Json:
     return {"message": message, "error_type": code}
 
 
+def _error_fields(body: Json) -> Json:
+    """In an event, the message goes by another name."""
+    return {"error" if key == "message" else key: value for key, value in body.items()}
+
+
 class CohereWriter(BlockWriter):
     """Calls are numbered apart from the content, so they count as outside the blocks."""
 
@@ -63,8 +68,7 @@ class CohereWriter(BlockWriter):
         self.emit(DONE)
 
     def error(self, body: Json) -> None:
-        rest = {key: value for key, value in body.items() if key != "message"}
-        delta = {"finish_reason": "ERROR", "usage": {}, "error": body["message"], **rest}
+        delta = {"finish_reason": "ERROR", "usage": {}, **_error_fields(body)}
         self.emit({"type": "message-end", "delta": delta})
 
 
@@ -113,13 +117,13 @@ class V1Writer(Writer):
     def _text(self, text: str) -> None:
         self.emit({"is_finished": False, "event_type": "text-generation", "text": text})
 
-    def _end(self, reason: str) -> None:
+    def _end(self, reason: str, **more: object) -> None:
         response = {"text": "".join(self._said or ()), "finish_reason": reason, "meta": self.usage}
         ending = {"event_type": "stream-end", "response": response, "finish_reason": reason}
-        self.emit({"is_finished": True, **ending})
+        self.emit({"is_finished": True, **ending, **more})
 
     def error(self, body: Json) -> None:
-        self._end("ERROR")
+        self._end("ERROR", **_error_fields(body))
 
 
 class V1Editor(Editor):

@@ -64,6 +64,17 @@ class GeminiReader(Reader):
     reasoning_is_extra = True
 
     _latest_usage: Raw | None = None
+    _pieces_at_token = -1
+
+    @property
+    def _pieces(self) -> int:
+        return self.first.content + len(self.first.reasoning)
+
+    @property
+    def at_checkpoint(self) -> bool:
+        """The stream broke off just where its latest token would take it up."""
+        broke_off = self.first.reason is None and not (self.problem or self.first.calls)
+        return broke_off and self._pieces_at_token == self._pieces
 
     @staticmethod
     def recognizes(event: Json) -> bool:
@@ -119,7 +130,8 @@ class GeminiReader(Reader):
         choice = self.choice(candidate.get("index"))
         kinds = [_take_part(choice, part) for part in objects(dig(candidate, "content", "parts"))]
         kind = CALL if CALL in kinds else min(kinds, default=WAIT)
-        self.resume_token = candidate.get("continuationToken") or self.resume_token
+        if token := candidate.get("continuationToken"):
+            self.resume_token, self._pieces_at_token = token, self._pieces
         choice.categorize(*_blocked(candidate))
         reason = candidate.get("finishReason")
         if reason in (0, "FINISH_REASON_UNSPECIFIED") and kind == FLOW:

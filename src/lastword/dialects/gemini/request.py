@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from lastword.dialects.gemini.read import GeminiReader
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Path, Request
 from lastword.ending import Ending
@@ -56,12 +57,15 @@ class GeminiRequest(Request):
         # Newer models reject it, and a probe's few tokens would go to thinking.
         return False
 
-    def client_resumes(self, reader: Reader) -> bool:
-        agent = self.route.headers.get("user-agent", "")
-        return bool(reader.resume_token) and "google-genai-sdk" in agent and "gl-python" in agent
+    @property
+    def can_continue(self) -> bool:
+        # A token is valid only with the very request that it came from.
+        return super().can_continue and "continuationToken" not in self.fields
 
     def asked_for(self, ending: Ending, reader: Reader) -> bool:
-        resumable = ending.raw == "CONTINUATION" and self.client_resumes(reader)
+        agent = self.route.headers.get("user-agent", "")
+        sdk_follows = "google-genai-sdk" in agent and "gl-python" in agent
+        resumable = sdk_follows and ending.raw == "CONTINUATION" and bool(reader.resume_token)
         return resumable or super().asked_for(ending, reader)
 
     def turn(self, role: str, text: str) -> Json:
@@ -71,6 +75,7 @@ class GeminiRequest(Request):
         return {**turn, "parts": [*objects(turn.get("parts")), {"text": text}]}
 
     def resumed(self, reader: Reader) -> Self | None:
-        if reader.first.reason == "CONTINUATION" and reader.resume_token:
+        assert isinstance(reader, GeminiReader)
+        if reader.resume_token and (reader.first.reason == "CONTINUATION" or reader.at_checkpoint):
             return self.with_value(("continuationToken",), reader.resume_token)
         return None

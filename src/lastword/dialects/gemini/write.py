@@ -26,8 +26,7 @@ class GeminiWriter(Writer):
             event["usageMetadata"] = self.usage
         for candidate in objects(event.get("candidates")):
             # A checkpoint belongs to the edited request, and the client would resend its own.
-            if candidate.get("finishReason") != "CONTINUATION":
-                candidate.pop("continuationToken", None)
+            candidate.pop("continuationToken", None)
             for part in objects(dig(candidate, "content", "parts")):
                 if "text" in part and not (with_text or part.get("thought")):
                     part["text"] = ""
@@ -45,6 +44,9 @@ class GeminiWriter(Writer):
 
     def _end(self, reason: str) -> None:
         self.chunk([{"text": ""}], finishReason=reason)
+
+    def forbid_resuming(self, reason: str) -> None:
+        self._end(self.CUT if reason == "CONTINUATION" else reason)
 
 
 class GeminiEditor(PartsEditor):

@@ -49,6 +49,10 @@ class InteractionsRequest(Request):
         tools = objects(self.get("tools"))
         return any(tool.get("type") in ("mcp_server", "code_execution") for tool in tools)
 
+    @property
+    def can_continue(self) -> bool:
+        return super().can_continue and "continuation_token" not in self.fields
+
     def honours_prefill(self) -> bool:
         return False
 

@@ -80,6 +80,10 @@ class InteractionsWriter(BlockWriter):
         self.emit({"interaction": ended, "event_type": "interaction.completed"})
         self.emit(DONE)
 
+    def forbid_resuming(self, reason: str) -> None:
+        update = {"interaction_id": self.id, "status": self.CUT}
+        self.emit({**update, "event_type": "interaction.status_update"})
+
     def error(self, body: Json) -> None:
         self.emit({**body, "event_type": "error"})
 
