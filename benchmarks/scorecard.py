@@ -43,7 +43,12 @@ ARGUMENTS = {"path": "dahlias.txt", "content": TEXT}
 NEW_REASON = "capacity_preempted"
 SMALL, ROOMY, AT = 40, 1000, 30
 
-RECOVERED, RAISED, OBSCURE, FLAGGED, SILENT, WRONG = "REC RAISE OBSC FLAG SILENT WRONG".split()
+RECOVERED = "REC"  # Exactly the whole answer, under a normal reason.
+RAISED = "RAISE"  # An error that names the cause.
+OBSCURE = "OBSC"  # An error that does not.
+FLAGGED = "FLAG"  # A fragment, with a reason that the caller must remember to read.
+SILENT = "SILENT"  # A fragment with no reason.
+WRONG = "WRONG"  # A fragment under a normal reason, text shown twice, or half a call.
 _NORMAL = {"stop", "end_turn", "completed", "complete", "stop_sequence"}
 _NORMAL |= {"tool_calls", "tool_use", "tool_call", "requires_action"}
 _LENGTH = r"length|max_tokens|token limit"

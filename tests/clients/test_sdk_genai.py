@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import json
 
 import aiohttp
+import httpx2
 import pytest
 from google.genai import _api_client
 
@@ -91,3 +93,33 @@ def test_a_device_certificate_would_bypass_the_guard_and_is_refused(fake, monkey
     monkeypatch.setattr(_api_client.mtls, "has_default_client_cert_source", lambda: True)
     with pytest.raises(TypeError, match="httpx_client="):
         lastword.guard(client)
+
+
+@pytest.mark.parametrize(
+    ("reason", "error"),
+    [
+        ("SAFETY", lastword.Filtered),
+        ("MAX_TOKENS", lastword.Truncated),
+        (None, lastword.Interrupted),
+    ],
+)
+def test_a_checkpoint_does_not_let_the_sdk_swallow_our_error(fake, reason, error):
+    """It would go on from the checkpoint, and show the text after it twice."""
+    requests = []
+
+    def respond(request):
+        requests.append(request)
+        candidates = [
+            {"content": {"parts": [{"text": "One two. "}]}, "continuationToken": "YWJj"},
+            {"content": {"parts": [{"text": "Three four. "}]}},
+            *([{"finishReason": reason}] if reason else []),
+        ]
+        body = "".join(f"data: {json.dumps({'candidates': [one]})}\n\n" for one in candidates)
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, text=body)
+
+    http = httpx2.Client(transport=httpx2.MockTransport(respond))
+    policy = lastword.Policy(max_requests=1)
+    client = make_client("gemini", fake.url, guard=policy, httpx_client=http)
+    seen = call("gemini", client=client, stream=True)
+    assert isinstance(seen.error, error)
+    assert (seen.text, len(requests)) == ("One two. Three four. ", 1)

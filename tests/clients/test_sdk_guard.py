@@ -203,6 +203,26 @@ def test_repairs_go_through_the_callers_proxy_with_its_headers(fake, route, asyn
     assert [request.headers["x-team"] for request in fake.requests] == ["blue", "blue"]
 
 
+@pytest.mark.parametrize("route", [name for name in SDKS if name != "ollama"])
+def test_http_client_tells_the_sdk_by_its_requests(fake, route):
+    fake.answer(TEXT).disconnect(20)
+    [name] = own_http_client(route, False)
+    http = httpx.Client() if route == "cohere" else lastword.http_client()
+    client = make_client(route, fake.url, **{name: lastword.guard(http, max_requests=1)})
+    error = call(route, client=client).error
+    assert isinstance(error, lastword.Interrupted) and isinstance(error, sdk_errors(route)[1])
+    assert len(fake.requests) == 1
+
+
+def test_mistrals_retries_repeat_http_errors_but_not_ours(fake):
+    utils = import_module("mistralai.client.utils")
+    retries = utils.RetryConfig("backoff", utils.BackoffStrategy(1, 1, 1, 20_000), True)
+    fake.answer(TEXT).http_error(503).filter(20)
+    client = make_client("mistral", fake.url, guard=True, retry_config=retries)
+    assert isinstance(call("mistral", client=client).error, lastword.Filtered)
+    assert len(fake.requests) == 2
+
+
 TIMEOUTS = {
     "openai-chat": {"timeout": 0.2, "max_retries": 0},
     "anthropic": {"timeout": 0.2, "max_retries": 0},
@@ -324,6 +344,10 @@ UNGUARDABLE = {
     "odd mistral": lambda url: without(make_client("mistral", url), "sdk_configuration", "client"),
     "odd ollama": lambda url: without(make_client("ollama", url), "_client"),
     "odd boto3": lambda url: without(make_client("bedrock", url), "_endpoint"),
+    "openai with an X.509 identity": lambda url: openai.OpenAI(
+        base_url=url.replace("http:", "https:"),
+        workload_identity={"type": "x509", "identity_provider_id": "a", "service_account_id": "b"},
+    ),
     "cohere on Bedrock": lambda url: import_module("cohere").BedrockClient(
         aws_access_key="dummy", aws_secret_key="dummy", aws_region="us-east-1"
     ),

@@ -5,13 +5,17 @@ from contextlib import nullcontext
 import pytest
 
 from benchmarks import scorecard
-from tests.support.sdks import DIALECT_ROUTES, ways
+from tests.support.sdks import DIALECT_ROUTES
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 CLIENTS = [*DIALECT_ROUTES, "mistral", "anthropic-bedrock", "boto-invoke", "cohere-v1"]
+ASYNC = ["openai-chat", "openai-responses", "anthropic", "gemini", "ollama"]
 
 
-@pytest.mark.parametrize(("route", "asynchronous"), ways(CLIENTS))
+@pytest.mark.parametrize(
+    ("route", "asynchronous"),
+    [(name, False) for name in CLIENTS] + [(name, True) for name in ASYNC],
+)
 def test_every_guarded_cell_is_as_promised(route, asynchronous):
     cells = scorecard.score([route], asynchronous=asynchronous)
     assert len(cells) >= 12

@@ -3,6 +3,7 @@ import inspect
 import pytest
 from pydantic import BaseModel
 
+import lastword
 from tests.frameworks.faults import (
     ARGUMENTS,
     each_cut_call,
@@ -65,3 +66,17 @@ async def test_it_still_asks_again_after_a_failed_validation(fake, extract):
     fake.tool_call("write_file", content="No path.")
     fake.tool_call("write_file", ARGUMENTS)
     assert (await extract(stream=False)).model_dump() == ARGUMENTS
+
+
+@pytest.mark.parametrize(("delivery", "partial"), [("text", False), ("live", True)])
+def test_partial_objects_need_live_delivery(fake, delivery, partial):
+    fake.tool_call("write_file", ARGUMENTS).cut(40)
+    policy = lastword.Policy(delivery=delivery, max_requests=1)
+    client, seen = instructor.from_openai(make_client("openai-chat", fake.url, guard=policy)), []
+    messages = [{"role": "user", "content": "Write it."}]
+    with pytest.raises(Exception) as caught:
+        for item in client.create_partial(
+            model="test-model", max_tokens=1000, messages=messages, response_model=write_file
+        ):
+            seen.append(item.path)
+    assert (lastword.ending_of(caught.value).finish, any(seen)) == ("length", partial)
