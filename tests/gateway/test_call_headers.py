@@ -51,6 +51,13 @@ def test_a_header_cannot_buy_more_requests(gateway, upstream, http):
     assert len(upstream.seen) == 2
 
 
+def test_no_header_makes_an_observing_upstream_repair(gateway, upstream, http):
+    upstream.play(whole(CUT))
+    headers = {"Lastword-Accept": "refusal", "Lastword-Delivery": "text", "Lastword-Label": "seen"}
+    reply = http.post(f"{gateway.url}/team/watched{CHAT}", json=wire.ask(), headers=headers)
+    assert reply.json() == CUT and gateway.line(label="seen")["outcome"] == "observed"
+
+
 @pytest.mark.parametrize(
     ("field", "operators", "text", "result"),
     [

@@ -15,6 +15,7 @@ from tests.gateway.raw_upstream import (
     RESET,
     STOP,
     events,
+    head,
     piece,
     says,
     stream_head,
@@ -25,6 +26,7 @@ from tests.support import wire
 
 CHAT = "/v1/chat/completions"
 ONCE = {"Lastword-Max-Requests": "1"}
+BULKY = events(wire.chunk(" word", padding="x" * 100_000))
 OPENING = events(wire.chunk("", role="assistant"))
 
 
@@ -35,8 +37,8 @@ def last_event(reply):
 def start(gateway, **fields):
     body = json.dumps(wire.ask(**fields))
     connection = gateway.connect()
-    head = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
-    connection.sendall((head + body).encode())
+    top = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
+    connection.sendall((top + body).encode())
     return connection
 
 
@@ -146,6 +148,7 @@ def test_http_errors_pass_for_the_sdk_to_handle(gateway, upstream, http, status,
         ("", [CLOSE], "upstream_closed"),
         ("", [RESET], "upstream_closed"),
         ("", [b"SSH-2.0-OpenSSH\r\n\r\n", HANG], "upstream_garbled"),
+        ("", [head("Connection: upgrade", "Upgrade: tcp", status=101), HANG], "upstream_garbled"),
     ],
 )
 def test_an_upstream_that_does_not_answer(gateway, upstream, http, path, prefix, script, code):
@@ -227,7 +230,7 @@ def test_a_client_that_leaves_during_a_wait_gets_no_repair(gateway, upstream):
 
 
 def test_a_slow_reader_slows_the_upstream_and_loses_nothing(gateway, upstream, http):
-    block, blocks = says("word " * 20_000), 600
+    block, blocks = BULKY, 600
     upstream.play(stream_head(), *[block] * blocks, STOP)
     with http.stream("POST", gateway.url + CHAT, json=wire.ask(stream=True)) as reply:
         time.sleep(1)
@@ -237,7 +240,7 @@ def test_a_slow_reader_slows_the_upstream_and_loses_nothing(gateway, upstream, h
 
 
 def test_a_client_that_stalls_is_let_go(hasty, upstream):
-    upstream.play(stream_head(), *[says("word " * 20_000)] * 600, STOP)
+    upstream.play(stream_head(), *[BULKY] * 600, STOP)
     with start(hasty, stream=True), hasty.connect() as sender:
         sender.sendall(f"POST {CHAT} HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{{".encode())
         assert b" 408 " in sender.recv(100)
@@ -277,9 +280,10 @@ class TestKeepAlives:
 class TestLimits:
     def test_a_body_is_refused_on_its_stated_length(self, gateway):
         with gateway.connect() as connection:
-            head = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n"
-            connection.sendall(f"{head}Content-Length: 2000001\r\n\r\n".encode())
-            assert connection.recv(1000).startswith(b"HTTP/1.1 413")
+            top = f"POST {CHAT} HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n"
+            connection.sendall(f"{top}Content-Length: 2000001\r\n\r\n".encode())
+            reply = connection.recv(1000)
+        assert reply.startswith(b"HTTP/1.1 413") and b"Connection: close" in reply
 
     def test_a_body_of_no_stated_length(self, gateway, upstream, http):
         reply = http.post(gateway.url + CHAT, content=iter([b" " * 1_000_001] * 2))

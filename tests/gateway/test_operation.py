@@ -95,6 +95,8 @@ def test_counts_are_summed_over_workers_and_outlive_one(tmp_path, upstream, http
     with running(tmp_path, "--upstream", upstream.url, "--workers", 2) as gateway:
         workers = psutil.Process(gateway.process.pid).children()
         assert len(workers) == gateway.metric("lastword_workers") == 2
+        upstream.play(whole(wire.chat(reason="half a character: \ud83d")))
+        assert http.post(gateway.url + CHAT, json=wire.ask(), headers=ALONE).status_code == 422
         for resting in workers:
             resting.suspend()
             try:

@@ -62,6 +62,15 @@ def test_a_whole_exchange_keeps_its_bytes(gateway, upstream, path):
     assert not upstream.seen[1].header("cookie")
 
 
+def test_a_long_prompt_and_its_repair(gateway, upstream, http):
+    upstream.play(whole(wire.chat("Cut", "length")))
+    ask = wire.ask(max_tokens=9, padding="é" * 300_000)
+    assert http.post(gateway.url + CHAT, json=ask).json() == wire.chat()
+    first, second = upstream.seen
+    assert first.json == ask == second.json | {"max_tokens": 9}
+    assert not any(seen.header("transfer-encoding") for seen in upstream.seen)
+
+
 def test_a_whole_stream_keeps_its_bytes(gateway, upstream, http):
     body = b"\xef\xbb\xbf: hi\r\n\r\n" + wire.sse(wire.chunk("A."), wire.chunk(reason="stop"))
     body += b"data: [DONE]\n\n: trailing\n\n"
@@ -70,8 +79,8 @@ def test_a_whole_stream_keeps_its_bytes(gateway, upstream, http):
     assert http.post(gateway.url + CHAT, json=wire.ask(stream=True)).content == body
 
 
-def test_header_bytes_that_are_not_utf8_fail_no_call(gateway, upstream):
-    upstream.play(whole(wire.chat(), "X-Name: caf\xe9"))
+def test_odd_bytes_in_a_header_fail_no_call(gateway, upstream):
+    upstream.play(whole(wire.chat(), "X-Name: caf\xe9", "X-Bell: \x07"))
     assert gateway.raw(request(CHAT, "X-Title: caf\xe9")).startswith(b"HTTP/1.1 200")
 
 

@@ -14,8 +14,8 @@ from tests.gateway.running import running
 from tests.support import needs, sdks
 
 NODE_ROUTES = ["openai-chat", "openai-responses", "anthropic"]
-SCORED = [*sdks.DIALECT_ROUTES, "mistral"]
-PYTHON_ROUTES = [*SCORED, "anthropic-vertex", "boto-invoke", "cohere-v1", "ollama-generate"]
+SCORED = [*sdks.DIALECT_ROUTES, "mistral", "cohere-v1"]
+PYTHON_ROUTES = [*SCORED, "anthropic-vertex", "boto-invoke", "ollama-generate"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 

@@ -2,7 +2,6 @@
 
 import zlib
 
-from lastword.framing import BOM
 from lastword.gateway.failures import GatewayError
 from lastword.gateway.relay import Relay
 
@@ -31,7 +30,7 @@ def readable(body: bytes, coding: str, limit: int) -> bytes:
     elif coding not in ("", "identity"):
         message = "a generation's request may be compressed with gzip or deflate only."
         raise GatewayError(415, "unreadable_body", message, accept_encoding="gzip, deflate")
-    return body.removeprefix(BOM)
+    return body
 
 
 def _inflated(body: bytes, coding: str, limit: int) -> bytes:

@@ -26,7 +26,7 @@ _STDERR = 2
 _encode = msgspec.json.Encoder().encode
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True, array_like=True):
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """One request to the gateway."""
 
     method: str

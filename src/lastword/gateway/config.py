@@ -39,11 +39,12 @@ class SizeLimits(Table, frozen=True):
     event: Count = LIMITS.event
     held: Count = LIMITS.held
     response: Count = LIMITS.response
+    text: Count = LIMITS.text
     open_calls: Count = 10_000
     """For each worker."""
 
     def of_a_response(self) -> Limits:
-        return Limits(event=self.event, held=self.held, response=self.response)
+        return Limits(**{name: getattr(self, name) for name in Limits.__struct_fields__})
 
 
 class Timeouts(Table, frozen=True):

@@ -81,7 +81,8 @@ class GuardedCall:
             self._head = relay.head(decoded=True)
         if call.streaming:
             status, headers = self._head
-            relay.stream_head = status, for_another_body(headers)
+            relay.stream_head = status, (headers := for_another_body(headers))
+            headers.setdefault("X-Accel-Buffering", "no")  # For an nginx on its defaults.
             is_sse = headers.get("content-type", "").startswith(ServerSentEvents.content_type)
             if is_sse and relay.host.timeouts.keep_alive and not call.policy.observing:
                 relay.keep_alive = call.dialect.keep_alive

@@ -1,5 +1,6 @@
 """Which headers cross the gateway."""
 
+import re
 from functools import lru_cache
 
 from multidict import CIMultiDict, CIMultiDictProxy
@@ -34,6 +35,7 @@ _OF_THE_OLD_BODY = (
     "idempotency-key",
 )
 _READABLE_CODINGS = ("gzip", "deflate", "identity")
+_CONTROL = re.compile("[\\x00-\\x08\\x0a-\\x1f\\x7f]")
 
 
 def end_to_end(received: CIMultiDictProxy[str]) -> Headers:
@@ -45,6 +47,13 @@ def end_to_end(received: CIMultiDictProxy[str]) -> Headers:
     for name in _HOP_BY_HOP:
         if name in headers:
             del headers[name]
+    return headers
+
+
+def writable(headers: Headers) -> Headers:
+    """aiohttp reads a response's header that has a control character, but will not write one."""
+    if _CONTROL.search("".join(headers.values())):
+        return Headers((name, _CONTROL.sub(" ", value)) for name, value in headers.items())
     return headers
 
 

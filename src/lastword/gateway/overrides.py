@@ -85,6 +85,8 @@ def overridden(policy: Policy, overrides: dict[str, str], request: Request) -> P
             asked = asked.replace(**{field: value})
         except ValueError as error:
             raise GatewayError(400, "bad_header", f"{_header(field)}: {error}.") from None
+    if policy.observing:
+        return policy.replace(label=asked.label, reasons={**policy.reasons, **asked.reasons})
     kept: dict[str, Any] = {}
     for field in _BOUNDS.keys() & overrides.keys():
         bound = getattr(policy, field)

@@ -5,12 +5,12 @@ module is being such a worker.
 """
 
 import asyncio
+import pickle
 import signal
 import socket
 import sys
 from contextlib import suppress
-
-import msgspec
+from typing import Any
 
 from lastword.gateway.calllog import CallLog
 from lastword.gateway.config import Config
@@ -20,7 +20,19 @@ from lastword.gateway.worker import Report, Worker
 _REPORT, _DRAIN, _HURRY = b"r", b"d", b"h"
 _REPORT_PATIENCE = 2.0
 _RESTART_PAUSE = 1.0
-_LONGEST_REPORT = 1 << 30
+_LENGTH_BYTES = 4
+
+
+def _send(writer: asyncio.StreamWriter, message: Config | Report) -> None:
+    # Both ends are ours, and unlike JSON, pickle takes any text that a client or server sent.
+    if not writer.is_closing():
+        data = pickle.dumps(message)
+        writer.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+
+async def _receive(reader: asyncio.StreamReader) -> Any:
+    length = int.from_bytes(await reader.readexactly(_LENGTH_BYTES))
+    return pickle.loads(await reader.readexactly(length))
 
 
 class _Child:
@@ -92,14 +104,14 @@ class Pool:
             process = await asyncio.create_subprocess_exec(
                 sys.executable, "-P", "-m", __name__, *map(str, handles), pass_fds=handles
             )
-        reader, writer = await asyncio.open_connection(sock=ours, limit=_LONGEST_REPORT)
-        writer.write(msgspec.json.encode(self._config) + b"\n")
+        reader, writer = await asyncio.open_connection(sock=ours)
+        _send(writer, self._config)
         child = _Child(writer)
-        with suppress(ConnectionError):
-            while (line := await reader.readline()).endswith(b"\n"):
+        with suppress(ConnectionError, EOFError):
+            while True:
+                report: Report = await _receive(reader)
                 if child not in self._children:
                     self._welcome(child)
-                report = msgspec.json.decode(line, type=Report)
                 self._unreported.entries += report.entries
                 child.open_calls = report.open_calls
                 child.answered.set()
@@ -117,13 +129,12 @@ class Pool:
 
 async def _work(log: CallLog) -> None:
     listener, channel = (socket.socket(fileno=int(handle)) for handle in sys.argv[1:])
-    reader, writer = await asyncio.open_connection(sock=channel, limit=_LONGEST_REPORT)
-    worker = Worker(msgspec.json.decode(await reader.readline(), type=Config), log)
+    reader, writer = await asyncio.open_connection(sock=channel)
+    worker = Worker(await _receive(reader), log)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, worker.drain)
 
     def report() -> None:
-        if not writer.is_closing():
-            writer.write(msgspec.json.encode(worker.report()) + b"\n")
+        _send(writer, worker.report())
 
     async def obey() -> None:
         await worker.started.wait()

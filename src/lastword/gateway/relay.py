@@ -12,7 +12,7 @@ from lastword.dialects import Dialect
 from lastword.framing import BOM
 from lastword.gateway.config import Timeouts
 from lastword.gateway.failures import UPSTREAM_ERRORS, GatewayError, unanswered
-from lastword.gateway.headers import Headers, end_to_end
+from lastword.gateway.headers import Headers, end_to_end, writable
 from lastword.gateway.routes import Target
 from lastword.jsontext import Json, dumps
 from lastword.record import CallRecord
@@ -117,13 +117,15 @@ class Relay:
                 )
         finally:
             self._head_timeout = None
+        if self.upstream.status < 200:  # A switch of protocols that nobody asked for.
+            raise aiohttp.ClientResponseError(self.upstream.request_info, ())
         self._heard = -1
         return self.upstream
 
     def head(self, *, decoded: bool) -> tuple[int, Headers]:
         """The upstream's status and headers, as the client should get them."""
         assert self.upstream
-        headers = end_to_end(self.upstream.headers)
+        headers = writable(end_to_end(self.upstream.headers))
         if decoded and headers.get("content-encoding", "").lower() in _DECODED_CODINGS:
             del headers["content-encoding"]
             headers.popall("content-length", None)
@@ -174,7 +176,8 @@ class Relay:
 
     async def _begin(self, reply: web.StreamResponse) -> None:
         self.reply = reply
-        if self.host.draining:
+        # What is left of an unread request could be taken for the next one.
+        if self.host.draining or not self.request.content.is_eof():
             reply.force_close()
         await reply.prepare(self.request)
 
