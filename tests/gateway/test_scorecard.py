@@ -11,7 +11,7 @@ import pytest
 from benchmarks import scorecard
 from lastword.testing import TEXT, FakeProvider
 from tests.gateway.running import running
-from tests.support import needs, sdks
+from tests.support import needs, sdks, wire
 
 NODE_ROUTES = ["openai-chat", "openai-responses", "anthropic"]
 SCORED = [*sdks.DIALECT_ROUTES, "mistral", "cohere-v1"]
@@ -90,6 +90,15 @@ def eager(tmp_path_factory):
         folder, config = tmp_path_factory.mktemp("eager"), "timeouts.keep_alive = 0.02"
         with running(folder, "--upstream", fake.url, config=config) as gateway:
             yield fake, gateway
+
+
+def test_a_pause_brings_keep_alives(eager, http):
+    fake, gateway = eager
+    for path, keep_alive in (("/v1/chat/completions", ":"), ("/v1/messages", "event: ping")):
+        fake.clear()
+        fake.answer().stall(0, seconds=0.5)
+        reply = http.post(gateway.url + path, json=wire.ask(stream=True, max_tokens=999))
+        assert reply.text.startswith(keep_alive)
 
 
 @pytest.mark.parametrize("route", [*PYTHON_ROUTES, *(f"node {route}" for route in NODE_ROUTES)])
