@@ -62,7 +62,7 @@ def test_the_summary(tmp_path):
     records = weeks.week(1, weeks.small_cap, weeks.total_timeout, guarded=True)
     text = command(weeks.write(tmp_path / "journal", records)).stdout.decode()
     assert text.startswith("3,000 answers in 1 file (journal), 2026-12-28 to 2027-01-03")
-    for words in ("reached callers", "claude-sonnet-5 / summaries", "Responses drop at 30", "Fix:"):
+    for words in ("repairs took", "claude-sonnet-5 / summaries", "Responses drop at 30 s", "Fix:"):
         assert words in text
 
 

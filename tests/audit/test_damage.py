@@ -69,6 +69,12 @@ def test_a_damaged_element_of_an_indented_array_costs_only_itself(audit):
     assert (report.finish, lines_of(report)) == ({"stop": 2}, [starts[1], starts[3]])
 
 
+def test_damage_in_an_array_on_one_line_says_what_it_cost(audit):
+    report = audit(json.dumps([chat(), chat("length"), chat()]).replace('"length"', "?").encode())
+    assert (report.total, report.unreadable) == (1, 1)
+    assert "the rest of the document is lost" in report.unreadable_places[0]["why"]
+
+
 def test_what_python_writes_and_json_forbids(audit):
     odd = chat(text="half an emoji \ud83d", model="m\udc00", score=float("-inf"))
     for content in (lines([odd]), json.dumps([odd], indent=1).encode()):
@@ -82,17 +88,17 @@ def test_cut_gzip_keeps_what_it_can(audit):
     assert "gzip" in report.unreadable_places[-1]["why"]
 
 
-@pytest.mark.parametrize("opening", [b"", b'{"text": "'])
+@pytest.mark.parametrize("opening", [b"x", b'{"text": "', b'{"rows": ['])
 def test_an_endless_line_takes_bounded_memory(tmp_path, opening):
     path = tmp_path / "log.gz"
-    filler = gzip.compress(b"x" * LARGEST_RECORD, 1)
+    filler = gzip.compress(b"{ }," * (LARGEST_RECORD // 4), 1)
     path.write_bytes(gzip.compress(GOOD + opening) + filler * 8 + gzip.compress(b"\n" + GOOD))
     tracemalloc.start()
     report = lastword.audit.run(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (report.total, lines_of(report)) == (2, [2])
-    assert peak < 2.5 * LARGEST_RECORD
+    assert peak < 1.5 * LARGEST_RECORD
 
 
 def test_long_lines_and_large_documents_are_read(audit):

@@ -33,8 +33,8 @@ PLANTED = [
     (weeks.filter_on_wednesday, "content_filter", "chat", "Worst on 2026-12-30", ()),
     (weeks.refusals, "refusal", "summaries", "cyber", ()),
     (weeks.new_reason, "unknown_reason", "chat", "eos_reached", ()),
-    (weeks.total_timeout, "total_timeout", None, "about 30", ()),
-    (weeks.idle_timeout, "idle_timeout", None, "about 60", ("dropped",)),
+    (weeks.total_timeout, "total_timeout", None, "about 30 s", ()),
+    (weeks.idle_timeout, "idle_timeout", None, "about 60 s", ("dropped",)),
     (weeks.long_answer_drops, "long_answer_drops", "chat", "characters", ("dropped",)),
     (weeks.random_drops, "dropped", "chat", "connection_lost", ()),
 ]
@@ -158,6 +158,7 @@ def test_few_answers_give_only_a_lower_bound(audit):
     assert str(audit([chat()] * 20).groups[0].suggested_cap) == "at least 16"
     lucky = [chat()] * 900 + [chat("length", tokens=50)] * 99 + [chat(tokens=60)]
     assert audit(lucky).groups[0].suggested_cap.lower_bound
+    assert audit(lucky * 20).groups[0].suggested_cap.lower_bound
 
 
 def test_endless_models_take_bounded_room(audit):

@@ -18,11 +18,16 @@ def whole(name):
     return DOCUMENTS.get(name, list)(RECORDS[name])
 
 
+def in_parts(name):
+    return [DOCUMENTS[name]([one]) for one in RECORDS[name]] if name in DOCUMENTS else RECORDS[name]
+
+
 LAYOUTS = {
     "natural": natural,
     "one line": lambda name: json.dumps(whole(name)).encode(),
     "indented": lambda name: json.dumps(whole(name), indent="\t", sort_keys=True).encode(),
     "as jq prints": lambda name: "\n".join(json.dumps(r, indent=2) for r in RECORDS[name]).encode(),
+    "an array of documents": lambda name: json.dumps(in_parts(name)).encode(),
     "glued": lambda name: "".join(map(json.dumps, RECORDS[name])).encode(),
     "one element a line": lambda name: b"[" + b",\n".join(lines(RECORDS[name]).splitlines()) + b"]",
     "gzip": lambda name: gzip.compress(natural(name)),

@@ -6,6 +6,8 @@ from lastword.audit.chance import quantile
 from lastword.audit.summary import Group, rounded
 
 FIT = 0.99
+_MOST_STOOD_FOR = 10
+"""Where nearly all long answers were cut, the few that were not are unlikely to be typical."""
 _ROUNDING_ERROR = 1e-9
 
 
@@ -21,12 +23,13 @@ class CapAdvice(Struct, frozen=True):
 def cap_for(group: Group) -> CapAdvice | None:
     """The Kaplan-Meier estimate, for which a cut answer is one that needed more than it got."""
     whole, cut = group.lengths, group.cut_lengths
-    at_risk, longer = whole.total() + cut.total(), 1.0
-    if not at_risk:
+    at_risk = total = whole.total() + cut.total()
+    longer = 1.0
+    if not total:
         return None
     for length in sorted(whole | cut):
-        # Past here, one answer would stand for more than the 1% that is in question.
-        if longer / at_risk > 1 - FIT + _ROUNDING_ERROR:
+        # Past here, one answer would stand for too many, or for more than the 1% in question.
+        if longer / at_risk > min(1 - FIT, _MOST_STOOD_FOR / total) + _ROUNDING_ERROR:
             break
         longer *= 1 - whole[length] / at_risk
         if longer <= 1 - FIT + _ROUNDING_ERROR:

@@ -7,14 +7,16 @@ itself where indentation shows where the next one begins.
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from lastword.audit.answer import Unreadable
+from lastword.jsontext import is_unclosed
 from lastword.limits import MIB
 
 LARGEST_RECORD = 16 * MIB
 
-TORN = "torn or damaged JSON"
+TORN = "JSON that is cut short"
+DAMAGED = "torn or damaged JSON"
 NOT_JSON = "not JSON"
 
 Found = tuple[int, bytes | Unreadable]
@@ -38,7 +40,7 @@ class _Lost(Unreadable):
 
 
 def is_container(start: bytes) -> bool:
-    return _CONTAINER.match(start) is not None
+    return _CONTAINER.match(start[:_LONGEST_INDENT].lstrip(b"[ ")) is not None
 
 
 class Document:
@@ -52,12 +54,9 @@ class Document:
 
     def __iter__(self) -> Iterator[Found]:
         while byte := self._peek():
-            self._have(_FIRST_WINDOW)
             try:
                 if byte == b"[":
                     yield from self._walk([None])
-                elif _CONTAINER.match(self._buffer, self._at):
-                    yield from self._walk(_CONTAINERS)
                 elif byte == b"{":
                     yield from self._walk(None)
                 else:
@@ -72,7 +71,9 @@ class Document:
     def _walk(self, shape: Any) -> Iterator[Found]:
         opening, closing = (b"[", b"]") if isinstance(shape, list) else (b"{", b"}")
         if shape is None:
-            yield from self._record()
+            self._have(_LONGEST_INDENT)
+            is_nested = _CONTAINER.match(self._buffer, self._at)
+            yield from self._walk(_CONTAINERS) if is_nested else self._record()
         elif self._peek() != opening:
             self._value()
         else:
@@ -92,7 +93,11 @@ class Document:
         except Unreadable as fault:
             sibling = None if indent is None else re.compile(rb"\n%s(?=\{)" % indent)
             goes_on = sibling is not None and self._skip_to(sibling)
-            yield line, fault
+            loses_more = indent is None and str(fault) != TORN
+            yield (
+                line,
+                Unreadable(f"{fault}; the rest of the document is lost") if loses_more else fault,
+            )
             if not goes_on:
                 raise _Lost from None
 
@@ -102,25 +107,31 @@ class Document:
     def _value(self) -> bytes:
         self._peek()
         size = _FIRST_WINDOW
-        while True:
-            more = self._have(size + 1)
-            # Latin-1 keeps a character to a byte. Only the value's end is wanted here.
-            window = str(memoryview(self._buffer)[self._at : self._at + size], "latin-1")
-            try:
-                end = _parse(window)[1]
-                break
-            except json.JSONDecodeError as error:
-                ran_out = error.msg.startswith("Unterminated") or error.pos > len(window) - 16
-                if not (ran_out and more):
-                    raise Unreadable(TORN) from None
-            except (RecursionError, ValueError):
-                raise Unreadable("JSON that is nested too deeply, or an endless number") from None
+        while (end := self._end_within(size)) is None:
             if size >= LARGEST_RECORD:
                 raise Unreadable(f"a record of more than {LARGEST_RECORD // MIB} MiB")
             size *= 4
-            del window  # Two at once would be the audit's peak of memory.
+        value = bytes(memoryview(self._buffer)[self._at : self._at + end])
         self._advance(end)
-        return window[:end].encode("latin-1")
+        return value
+
+    def _end_within(self, size: int) -> int | None:
+        """The length of the value ahead; None if it goes on past this many bytes."""
+        more = self._have(size + 1)
+        with memoryview(self._buffer)[self._at : self._at + size] as window:
+            # A skim builds nothing, where parsing a large value may take thirty times its size.
+            if more and size >= MIB and is_unclosed(cast(bytes, window)):
+                return None
+            try:
+                # Latin-1 keeps a character to a byte.
+                return _parse(str(window, "latin-1"))[1]
+            except json.JSONDecodeError as error:
+                ran_out = error.msg.startswith("Unterminated") or error.pos > len(window) - 16
+            except (RecursionError, ValueError):
+                raise Unreadable("JSON that is nested too deeply, or an endless number") from None
+        if ran_out and more:
+            return None
+        raise Unreadable(TORN if ran_out else DAMAGED)
 
     def _peek(self) -> bytes:
         """Passes separators, and gives the byte that follows; nothing at the end."""

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
-from math import log
+from math import isclose, log
 from statistics import median
 from typing import Any
 
@@ -85,7 +85,11 @@ def _cluster(
 
 
 def _timeout(measure: str, drops: list[Drop], total: int, upstream: str) -> Finding:
-    seconds = float(f"{median(getattr(drop, measure) for drop in drops):.3g}")
+    middle = median(getattr(drop, measure) for drop in drops)
+    # A timeout is set to a round number, and fires a little after it.
+    seconds = float(f"{middle:.2g}")
+    if not isclose(seconds, middle, rel_tol=0.01):
+        seconds = float(f"{middle:.3g}")
     route = f" from {upstream}" if upstream else ""
     came = f"{out_of(len(drops), total, f'drops{route}')} came"
     if measure == "gap":

@@ -49,7 +49,7 @@ def percent(part: float, whole: float) -> str:
     share = 100 * part / whole if whole else 0
     if 0 < share < 0.01:
         return "<0.01%"
-    return f"{share:.0f}%" if share in (0, 100) else f"{share:.{2 if share < 1 else 1}f}%"
+    return f"{share:.0f}%" if share in (0, 100) else f"{share:.{2 if share < 0.995 else 1}f}%"
 
 
 def out_of(part: int, whole: int, things: str = "answers") -> str:

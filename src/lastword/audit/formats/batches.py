@@ -33,8 +33,8 @@ def is_anthropic(record: Json) -> bool:
 
 def read_anthropic(record: Json) -> Exchange:
     result = record["result"]
-    if result["type"] == "succeeded":
-        reader = read_logged(result.get("message"))
+    if "message" in result:
+        reader = read_logged(result["message"])
     else:
         reader = read_failure(result.get("error") or {"type": result["type"]})
     return Exchange(reader, None, record["custom_id"])

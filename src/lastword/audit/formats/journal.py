@@ -12,7 +12,7 @@ _ADDS = ("resume", "prefill", "quote")
 
 
 def fits(record: Json) -> bool:
-    return type(record.get("lastword")) is int
+    return ("lastword" in record and "outcome" in record) or type(record.get("lastword")) is int
 
 
 def read(fields: Json) -> Answer:
