@@ -22,7 +22,7 @@ class TooDeep(ValueError):
     """Nested past the interpreter's limit, about a thousand levels."""
 
 
-WRONG_SHAPE = (TypeError, AttributeError, KeyError, IndexError, TooDeep)
+WRONG_SHAPE = (TypeError, AttributeError, KeyError, IndexError, ValueError)
 """What comes of using valid JSON that has not the shape that its API documents."""
 
 

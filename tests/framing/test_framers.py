@@ -87,6 +87,11 @@ def test_botocore_reads_our_frames():
     assert error.headers[":exception-type"] == "throttlingException"
 
 
+@pytest.mark.parametrize("event", [{}, {"a": {}, "b": {}}, {"x" * 70_000: {}}, {"\ud83d": {}}])
+def test_any_object_can_be_framed_for_aws(event):
+    assert len(AwsEventStream().feed(AwsEventStream().encode(event))) == 1
+
+
 def test_a_frame_with_a_wrong_checksum_is_not_read():
     frame = AwsEventStream().encode({"messageStop": {"stopReason": "max_tokens"}})
     [(_, payload)] = AwsEventStream().feed(frame.replace(b"max_tokens", b"end_turn  "))

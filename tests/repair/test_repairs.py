@@ -35,6 +35,17 @@ def test_a_buffered_cut_takes_one_jump_and_wastes_less_than_doubling(fake):
     assert [attempt.finish for attempt in ending.attempts] == ["length", "stop"]
 
 
+@pytest.mark.parametrize("route", [*DIALECT_ROUTES, "cohere-v1"])
+@pytest.mark.parametrize("delivery", ["text", "buffered", None])
+def test_the_usage_that_the_caller_sees_is_the_sum(fake, route, delivery):
+    asks = route in (CHAT, "openai-completions") and delivery
+    extra = {"stream_options": {"include_usage": True}} if asks else {}
+    policy = Policy(delivery=delivery or "text")
+    seen, ending, _ = run(fake, route, policy, cap=60, stream=bool(delivery), extra=extra)
+    assert lastword.diagnose(seen.response).usage == ending.usage
+    assert ending.usage.output_tokens == fake.output_tokens
+
+
 def test_the_allowance_is_four_caps(fake):
     fake.answer().cut(10)
     run(fake, cap=2000)

@@ -34,6 +34,7 @@ class Exchange:
             policy = policy.replace(**fields)
         self.call = Call(dialect, request, policy, now=time.monotonic(), clock_time=time.time())
         self._captures = captures.get()
+        self.call.records_whole = bool(self._captures) or telemetry.is_listening(policy)
         self._began_in = copy_context()
         self._sdks = sdks
         self._error: Exception | None = None
@@ -54,7 +55,8 @@ class Exchange:
         step = call.end(time.monotonic(), broke)
         if isinstance(step, Done):
             self.done = step
-            self._report(step.ending)
+            if step.ending.record:
+                self._report(step.ending)
             if call.streaming and (final_id := call.final_id):
                 tell_stream_helper(final_id)
             if step.failed:

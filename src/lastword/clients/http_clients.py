@@ -111,10 +111,10 @@ class _Guarded:
     def __deepcopy__(self, memo: object) -> Any:
         return self
 
-    def _exchange(self, request: Any, body: bytes) -> Exchange | None:
+    def _exchange(self, request: Any, path: str, body: bytes) -> Exchange | None:
         url, guarding = request.url, self._lastword
         upstream = f"{url.scheme}://{url.netloc.decode()}"
-        if not (found := request_for(Route(upstream, url.path, request.headers), body)):
+        if not (found := request_for(Route(upstream, path, request.headers), body)):
             return None
         sdks = (guarding.sdk,) if guarding.sdk else _sdks_behind(request)
         return Exchange(*found, guarding.policy, sdks)
@@ -128,14 +128,16 @@ def _sdks_behind(request: Any) -> tuple[str, ...]:
     return ("openai", "anthropic") if "x-stainless-lang" in request.headers else ()
 
 
-def _may_generate(request: Any) -> bool:
-    return request.method == "POST" and bool(may_generate(request.url.path))
+def _generating_path(request: Any) -> str | None:
+    path: str = request.url.path
+    return path if request.method == "POST" and may_generate(path) else None
 
 
 class _SyncGuarded(_Guarded):
     def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
         inner, lib, _, _, sign = self._lastword
-        exchange = self._exchange(request, request.read()) if _may_generate(request) else None
+        path = _generating_path(request)
+        exchange = self._exchange(request, path, request.read()) if path else None
         if exchange is None:
             return inner.send(request, stream=stream, **options)
         upstream = HttpUpstream(lib, request, partial(inner.send, stream=True, **options), sign)
@@ -167,9 +169,8 @@ class _SyncGuarded(_Guarded):
 class _AsyncGuarded(_Guarded):
     async def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
         inner, lib, _, _, sign = self._lastword
-        exchange = (
-            self._exchange(request, await request.aread()) if _may_generate(request) else None
-        )
+        path = _generating_path(request)
+        exchange = self._exchange(request, path, await request.aread()) if path else None
         if exchange is None:
             return await inner.send(request, stream=stream, **options)
         send = partial(inner.send, stream=True, **options)

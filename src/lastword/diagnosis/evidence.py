@@ -112,7 +112,7 @@ def joined(pieces: list[str]) -> str:
     text = "".join(pieces)
     if not text.isascii():
         # The two halves of an emoji can come in separate deltas.
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return text
 
 

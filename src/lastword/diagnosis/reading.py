@@ -109,13 +109,16 @@ def read_object(
 
 def read_into(reader: Reader, body: bytes) -> bool:
     """Reads a body that should be buffered, and says whether it is one JSON object."""
-    reading = EventReading()
-    reading.reader = reader
     try:
-        if (whole := _one_object(body.lstrip(BLANK))) is None:
+        if reader.read_plain_body(body):
+            reader.recognized = True
+        elif (whole := _one_object(body.lstrip(BLANK))) is not None:
+            reader.take(whole)
+        else:
+            reading = EventReading()
+            reading.reader = reader
             _read_frames(body, reading)
             return False
-        reader.take(whole)
     except LimitExceeded as error:
         reader.fail(own_problem(str(error), transient=False))
         return False

@@ -15,6 +15,7 @@ from lastword.jsontext import is_unclosed, parses
 
 _LENGTH = Meaning(Finish.LENGTH)
 _RUN = re.compile(r"(.{1,12})\1{29}\Z", re.DOTALL)
+_OPENS_JSON = re.compile(r"\s*[{\[]").match
 _MALFORMED_CALL = Meaning(Finish.ERROR, Cause.MALFORMED_TOOL_CALL)
 _OWN_STOP_STRING = Meaning(Finish.ERROR, Cause.STOP_SEQUENCE)
 
@@ -123,7 +124,7 @@ def _unclosed_json(e: Evidence, verdict: Meaning) -> Meaning | None:
 
 
 def _is_cut_json(text: str) -> bool:
-    return text.lstrip().startswith(("{", "[")) and is_unclosed(text)
+    return _OPENS_JSON(text) is not None and is_unclosed(text)
 
 
 class Rule(NamedTuple):

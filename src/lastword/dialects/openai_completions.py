@@ -53,6 +53,9 @@ class CompletionsReader(ChatReader):
             return FLOW
         return self.read_any(payload)
 
+    def read_plain_body(self, body: bytes) -> bool:
+        return False
+
     def _take_content(self, choice: Choice, entry: Json) -> int:
         return FLOW if choice.say(entry.get("text")) else WAIT
 

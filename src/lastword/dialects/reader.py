@@ -8,7 +8,7 @@ from lastword.dialects.problems import Problem, own_problem, problem_in
 from lastword.ending import Usage
 from lastword.errors import LimitExceeded
 from lastword.framing import DONE
-from lastword.jsontext import WRONG_SHAPE, Json, dig, dumps, loads
+from lastword.jsontext import WRONG_SHAPE, Json, dumps, loads
 from lastword.limits import MAX_CHOICES, MAX_REASON_LENGTH
 
 # What an event is to a guard, which decides when the caller gets it. Plain numbers, in order of
@@ -70,7 +70,7 @@ class Choice(Struct):
         """Notes a reason, if this is one."""
         if (reason := _as_reason(reason)) is None:
             return False
-        if self.reason != reason:
+        if self.reason is not None and self.reason != reason:
             self.hint(self.reason)
         self.reason = reason
         self.content_at_reason = self.content
@@ -102,6 +102,8 @@ def _as_reason(value: Any) -> str | int | None:
         return None
     if type(value) is int and abs(value) < 10**9:
         return value
+    if type(value) is str and value.isascii():
+        return value[:MAX_REASON_LENGTH]
     text = value if isinstance(value, str) else dumps(value).decode()
     return text[:MAX_REASON_LENGTH].encode(errors="replace").decode()
 
@@ -153,6 +155,10 @@ class Reader:
         """Reads a frame's payload, and says what kind of event it is."""
         return self.read_any(payload)
 
+    def read_plain_body(self, body: bytes) -> bool:
+        """A fast path for a buffered body of one text. False if this is not one."""
+        return False
+
     def read_any(self, payload: bytes) -> int:
         if payload[:1] != b"{":
             if not payload.startswith(DONE):
@@ -181,6 +187,8 @@ class Reader:
             self.recognized = self.recognizes(event)
         try:
             kind = self._take(event)
+        except LimitExceeded:
+            raise
         except WRONG_SHAPE:
             kind = IDLE  # Some other program's event.
         if event.get("error") or event.get("type") == "error" or event.get("object") == "error":
@@ -211,12 +219,15 @@ class Reader:
         return False
 
     def count(self, *path: str) -> int | None:
-        value = dig(self.usage, *path)
+        value: Any = self.usage
+        for key in path:
+            value = value.get(key) if type(value) is dict else None
+        if value is None or (type(value) is int and 0 <= value < 10**15):
+            return value
         if type(value) is str and value.isdecimal() and len(value) < 16:
             return int(value)  # As in logs that were exported through protobuf.
-        if type(value) is int or (type(value) is float and value.is_integer()):
-            return int(value) if 0 <= value < 10**15 else None
-        return None
+        is_count = type(value) is float and value.is_integer() and 0 <= value < 10**15
+        return int(value) if is_count else None
 
     def tokens(self) -> Usage:
         if self.usage is None:

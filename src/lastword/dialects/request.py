@@ -63,16 +63,18 @@ class Request:
         return self._fields
 
     def get(self, key: str, *path: str | int) -> Any:
-        value = self.fields.get(key)
+        fields = self._fields or self.fields
+        value = fields.get(key)
         if value is None:
             return None
         if type(value) is msgspec.Raw:
-            value = self.fields[key] = loads(value)
+            value = fields[key] = loads(value)
         return dig(value, *path) if path else value
 
     def find(self, places: tuple[Path, ...]) -> Any:
+        fields = self.fields
         for place in places:
-            if place[0] in self.fields and (value := self.get(*place)) is not None:
+            if place[0] in fields and (value := self.get(*place)) is not None:
                 return value
         return None
 

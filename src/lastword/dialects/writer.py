@@ -7,13 +7,14 @@ rewrite the events of a later attempt so that they read as more of the same stre
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from lastword.framing import Event
-from lastword.jsontext import Json
+from lastword.jsontext import Json, dig
 
 
 class Writer:
     CUT: ClassVar[str]
     """The dialect's word for an answer that is not whole."""
     FILTERED: ClassVar[str]
+    USAGE_IN_EVENT: ClassVar[tuple[str, ...]] = ("usage",)
     has_blocks: ClassVar[bool] = False
     """If not, the stream's first event is all that the writer needs to have seen."""
 
@@ -62,6 +63,15 @@ class Writer:
     def unsigned(self) -> bool:
         """The stream stops inside thinking that cannot be sent back without its signature."""
         return False
+
+    def put_usage(self, event: Json) -> bool:
+        """Puts `usage` in the event, if it is one that reports usage."""
+        *path, key = self.USAGE_IN_EVENT
+        holder = dig(event, *path)
+        if not (self.usage and isinstance(holder, dict) and holder.get(key)):
+            return False
+        holder[key] = self.usage
+        return True
 
     def skip(self, event: Json) -> None:
         """Notes an event from before the seam, which the caller does not get."""

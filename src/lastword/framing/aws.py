@@ -61,15 +61,15 @@ class AwsEventStream(Framer):
         if "type" in event:
             wrapped = binascii.b2a_base64(dumps(event), newline=False).decode()
             return _frame("event", "chunk", {"bytes": wrapped})
-        [(name, body)] = event.items()
-        return _frame("event", name, body)
+        name = next(iter(event), "")
+        return _frame("event", name, event.get(name, {}))
 
 
 def _frame(message_type: str, name: str, body: Json) -> bytes:
     headers = b"".join(
         struct.pack(f">B{len(key)}sBH", len(key), key, _STRING, len(value)) + value
         for key, value in (
-            (b":%b-type" % message_type.encode(), name.encode()),
+            (b":%b-type" % message_type.encode(), name.encode(errors="replace")[:255]),
             (b":content-type", b"application/json"),
             (b":message-type", message_type.encode()),
         )

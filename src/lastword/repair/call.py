@@ -63,6 +63,8 @@ class Call:
     streaming = False
     """The caller's response is a stream, whose head can be passed on."""
     left = False
+    records_whole = True
+    """A driver may clear this if nobody will read a whole first answer's attempts or record."""
     feed: Callable[[bytes, float], bytes]
     """Takes bytes of the body and the time, and returns the bytes that the caller may have."""
 
@@ -81,6 +83,9 @@ class Call:
         self.request = request
         self.policy = policy
         self.limits = limits
+        self._observing = policy.observing
+        is_timed = policy.first_token_timeout or policy.idle_timeout
+        self.has_clocks = bool(is_timed) and request.stream and not self._observing
         self._reasons = cast("Mapping[str, Finish]", policy.reasons)
         self.clock_time = clock_time
         self.attempt = Attempt("first", request, dialect.reader())
@@ -97,12 +102,6 @@ class Call:
     def over(self) -> bool:
         """The driver should stop reading this response."""
         return self.attempt.over
-
-    @property
-    def has_clocks(self) -> bool:
-        policy = self.policy
-        is_set = bool(policy.first_token_timeout or policy.idle_timeout)
-        return is_set and self.request.stream and not policy.observing
 
     def patience(self, now: float) -> float | None:
         """How long the driver may wait for the response's head or its next bytes."""
@@ -135,7 +134,7 @@ class Call:
             self._reading = self._scratch(attempt)
             telling = status in _TELLING_STATUSES or (status == 500 and self.policy.shrink)
             attempt.over = attempt.action == "first" and not telling
-        self.feed = self._observe if self.policy.observing else self._reading.feed
+        self.feed = self._observe if self._observing else self._reading.feed
 
     def _scratch(self, attempt: Attempt) -> Draft:
         draft = BufferedDraft(self.dialect, self.policy, self.limits)
@@ -180,6 +179,8 @@ class Call:
     def _next_step(self, now: float, broke: Cause | None) -> Send | Done:
         attempt = self.attempt
         self._judge(now, broke)
+        if attempt.action == "first" and attempt.ending.complete and self._draft:
+            return self._deliver(self._draft, "whole")
         if attempt.action == "first" and self._passes_through(now, broke):
             body = self._reading.original if isinstance(self._reading, BufferedDraft) else b""
             done = self._done(body, attempt.ending, "passed", untouched=True)
@@ -234,7 +235,7 @@ class Call:
         if attempt.status is not None and not attempt.answered:
             assert isinstance(self._reading, BufferedDraft)
             reader.problem = _http_problem(self._reading.original, attempt.status)
-        elif self._reading and self._reading.is_foreign and not broke:
+        elif self._reading and not (reader.recognized or broke) and self._reading.is_foreign:
             reader.fail(own_problem("The upstream sent no LLM response.", transient=False))
         if reader.problem and attempt.retry_after is not None:
             reader.problem.retry_after = attempt.retry_after
@@ -264,7 +265,7 @@ class Call:
         if attempt.aborted and not (policy.observing and self.streaming):
             return None
         if verdict.complete:
-            return "whole" if attempt.action == "first" else "repaired"
+            return "repaired"
         if attempt.action != "first" and attempt.request.resumed(attempt.reader):
             return None  # The client could not take up a request that it did not send.
         outcome: Outcome = "accepted"
@@ -286,7 +287,9 @@ class Call:
         if attempt.action == "first":
             draft.deliver(None)
             out = draft.take(last=True)
-            out = self._unsent if self.policy.observing and self.streaming else out
+            out = self._unsent if self._observing and self.streaming else out
+            if outcome == "whole" and not self.records_whole:
+                return Done(out, attempt.ending, outcome, True)
             return self._done(out, attempt.ending, outcome, untouched=True)
         draft.deliver(self._usage())
         ending = attempt.verdict

@@ -56,8 +56,19 @@ class Outlet:
             if payload.startswith(DONE):
                 writer.emit(DONE)
             elif payload[:1] == b"{" and not is_ping(payload):
-                writer.carry(loads(payload), with_text=with_text)
-        self.flush()
+                writer.put_usage(event := loads(payload))
+                writer.carry(event, with_text=with_text)
+            self.flush()
+
+    def with_usage(self, frames: Held, usage: Json) -> list[tuple[bytes, bytes, bool]]:
+        """The frames, with this usage in those that report one."""
+        writer, edited = self.dialect.writer(), []
+        writer.usage = usage
+        for raw, payload, with_text in frames:
+            if raw and payload[:1] == b"{" and writer.put_usage(event := loads(payload)):
+                raw = self.framer.encode(event, first=raw.lstrip()[:1] == b"[")
+            edited.append((raw, payload, with_text))
+        return edited
 
     def flush(self, *, closing: bool = False) -> None:
         """Frames what the writer has written."""

@@ -45,7 +45,9 @@ class StreamDraft(Draft):
         )
         self._next_check = self._direct_until = 0
         self._next_count = self.limits.text
-        self._spliced = attempt.action != "first"
+        self._spliced = self.outlet.started or attempt.seam is not None
+        """The caller has the start of another attempt, so this one's events must be rewritten."""
+        self._usage: Json | None = None
         self._direct = False
         """Nothing is held or rewritten, so more deltas of this block can go straight out."""
         self._latest = b""
@@ -145,8 +147,10 @@ class StreamDraft(Draft):
         if kind == CALL and self.policy.delivery == "live":
             kind, self._calls_shown = FLOW, True
         self._locked |= kind >= CALL
-        # Once locked, a first attempt's frames can only go out as they came, or be dropped.
-        self._hold(raw, b"" if self._locked and not self._spliced else payload, with_text=True)
+        # The rest of a call can only go out as it came, or be dropped.
+        has_usage, self._usage = attempt.reader.usage is not self._usage, attempt.reader.usage
+        is_needed = kind != CALL or has_usage or self._spliced
+        self._hold(raw, payload if is_needed else b"", with_text=True)
         if not self._locked and (kind == FLOW or (kind == IDLE and len(self._held) == 1)):
             self._release()
             self._direct = kind == FLOW and is_delta and not self._spliced
@@ -285,6 +289,8 @@ class StreamDraft(Draft):
     def deliver(self, usage: Json | None) -> None:
         if self._spliced:
             self.outlet.writer(self.attempt).usage = usage
+        elif usage:
+            self._held = self.outlet.with_usage(self._held, usage)
         self._release()
 
     def cut_short(self, ending: Ending, marker: str, usage: Json | None) -> bool:

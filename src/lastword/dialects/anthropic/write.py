@@ -35,7 +35,6 @@ class MessagesWriter(BlockWriter):
             return
         if event.get("type") == "message_delta":
             self.close_dangling()
-            event["usage"] = self.usage or event.get("usage")
         self.emit(event)
 
     def start(self) -> None:

@@ -13,6 +13,7 @@ def error_body(status: int, code: str, message: str) -> Json:
 class ConverseWriter(BlockWriter):
     CUT = "max_tokens"
     FILTERED = "content_filtered"
+    USAGE_IN_EVENT = ("metadata", "usage")
     implicit_starts = True
 
     def locate(self, event: Json) -> Place | None:
@@ -35,8 +36,6 @@ class ConverseWriter(BlockWriter):
             return
         if "messageStop" in event:
             self.close_dangling()
-        if "metadata" in event and self.usage:
-            event["metadata"]["usage"] = self.usage
         self.emit(event)
 
     def start(self) -> None:

@@ -20,6 +20,7 @@ class CohereWriter(BlockWriter):
 
     CUT = "MAX_TOKENS"
     FILTERED = "ERROR"
+    USAGE_IN_EVENT = ("delta", "usage")
 
     def locate(self, event: Json) -> Place | None:
         index, content = event.get("index"), dig(event, "delta", "message", "content")
@@ -41,8 +42,6 @@ class CohereWriter(BlockWriter):
         if self.continuing and kind.startswith(("message-start", "citation")):
             return
         self.close_dangling()
-        if kind == "message-end" and self.usage:
-            event["delta"]["usage"] = self.usage
         self.emit(event)
 
     def start(self) -> None:
@@ -86,6 +85,7 @@ class CohereEditor(PartsEditor):
 class V1Writer(Writer):
     CUT = "MAX_TOKENS"
     FILTERED = "ERROR_TOXIC"
+    USAGE_IN_EVENT = ("response", "meta")
 
     _said: list[str] | None = None
 
@@ -103,11 +103,9 @@ class V1Writer(Writer):
         kind = event.get("event_type")
         if self.continuing and kind in ("stream-start", "citation-generation"):
             return
-        if kind == "stream-end" and isinstance(response := event.get("response"), dict):
-            response["meta"] = self.usage or response.get("meta")
-            if self.continuing:
-                # The history would hold the instruction to continue.
-                response.update(text="".join(self._said or ()), chat_history=None)
+        if self.continuing and isinstance(response := event.get("response"), dict):
+            # The history would hold the instruction to continue.
+            response.update(text="".join(self._said or ()), chat_history=None)
         if with_text or kind != "text-generation":
             self.emit(event)
 

@@ -12,6 +12,7 @@ def error_body(status: int, code: str, message: str) -> Json:
 class GeminiWriter(Writer):
     CUT = "MAX_TOKENS"
     FILTERED = "SAFETY"
+    USAGE_IN_EVENT = ("usageMetadata",)
 
     def sent(self, event: Json) -> None:
         if not self.started:
@@ -22,8 +23,6 @@ class GeminiWriter(Writer):
     def carry(self, event: Json, *, with_text: bool = True) -> None:
         if self.started and "responseId" in event:
             event["responseId"] = self.id
-        if "usageMetadata" in event and self.usage:
-            event["usageMetadata"] = self.usage
         for candidate in objects(event.get("candidates")):
             # A checkpoint belongs to the edited request, and the client would resend its own.
             candidate.pop("continuationToken", None)

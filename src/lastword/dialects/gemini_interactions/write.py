@@ -16,6 +16,7 @@ def error_body(status: int, code: str, message: str) -> Json:
 class InteractionsWriter(BlockWriter):
     CUT = "incomplete"
     FILTERED = "failed"
+    USAGE_IN_EVENT = ("interaction", "usage")
 
     def locate(self, event: Json) -> Place | None:
         index = event.get("index")
@@ -47,7 +48,6 @@ class InteractionsWriter(BlockWriter):
             self.close_dangling()
         if event.get("event_type") == "interaction.completed":
             interaction = event["interaction"]
-            interaction["usage"] = self.usage or interaction.get("usage")
             if self.continuing:
                 self.end_under({"id": self.id}, interaction)
                 interaction.pop("steps", None)

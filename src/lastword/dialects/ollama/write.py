@@ -25,9 +25,13 @@ class OllamaWriter(Writer):
     def carry(self, event: Json, *, with_text: bool = True) -> None:
         if not with_text:
             put(event, self.TEXT, "")
-        if event.get("done"):
-            event.update(self.usage or {})
         self.emit(event)
+
+    def put_usage(self, event: Json) -> bool:
+        if not (self.usage and event.get("done")):
+            return False
+        event.update(self.usage)
+        return True
 
     def content(self, text: str) -> Json:
         return {"message": {"role": "assistant", "content": text}}

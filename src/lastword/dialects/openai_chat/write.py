@@ -34,8 +34,6 @@ class ChatWriter(Writer):
     def carry(self, event: Json, *, with_text: bool = True) -> None:
         if self._identified and event.get("id"):
             event.update(id=self.id, created=self.created)
-        if event.get("usage") and self.usage:
-            event["usage"] = self.usage
         for choice in objects(event.get("choices")):
             if not with_text:
                 self.drop_text(choice)

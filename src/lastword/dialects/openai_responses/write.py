@@ -32,6 +32,7 @@ def set_reason(response: Json, reason: str) -> None:
 class ResponsesWriter(BlockWriter):
     CUT = "max_output_tokens"
     FILTERED = "content_filter"
+    USAGE_IN_EVENT = ("response", "usage")
 
     def __init__(self, id: str = "", model: str = "") -> None:
         super().__init__(id, model)
@@ -123,7 +124,6 @@ class ResponsesWriter(BlockWriter):
         if event.get("type") in ENDINGS:
             self.close_dangling()
             response = event["response"]
-            response["usage"] = self.usage or response.get("usage")
             if self.continuing:
                 self.end_under(self.response, response)
                 response["output"] = self.output()
