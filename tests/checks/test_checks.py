@@ -183,7 +183,7 @@ def test_a_huge_choice_index_costs_nothing_and_endless_choices_are_refused():
 
 def test_arguments_nested_past_the_limit_are_refused():
     nested = []
-    for _ in range(50_000):
+    for _ in range(1_000_000):
         nested = [nested]
     call = {"type": "tool_use", "id": "t", "name": "f", "input": {"a": nested}}
     with pytest.raises(lastword.LimitExceeded):

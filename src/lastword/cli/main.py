@@ -1,7 +1,6 @@
 """The `lastword` program."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -15,8 +14,6 @@ COMMANDS = ("demo", "diagnose", "serve", "audit", "probe", "mock")
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 for name in COMMANDS:
-    if not find_spec(f"lastword.cli.{name}"):
-        continue
     app.command(name)(import_module(f"lastword.cli.{name}").command)
 
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
 from unicodedata import east_asian_width
 
 MAX_TAIL = 2000
@@ -131,3 +134,8 @@ def opening(text: str) -> str:
     while size < _USUAL_TAIL and text.find(text[:size], 1) > 0:
         size += _OPENING
     return text[:size].rstrip()
+
+
+def shared_length(one: Iterable[str], other: Iterable[str]) -> int:
+    """How many characters two texts begin with alike."""
+    return sum(takewhile(bool, map(eq, one, other)))

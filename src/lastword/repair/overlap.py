@@ -8,7 +8,6 @@ the answer, they must be enough to mark one place, and what follows must not go 
 from __future__ import annotations
 
 import re
-from os.path import commonprefix
 from typing import NamedTuple
 
 from lastword.repair import landmarks
@@ -77,7 +76,7 @@ class Quotation:
 
     def overlap(self, reply: str) -> Overlap | None:
         """Judge a reply up to the end of its first anchor."""
-        common = len(commonprefix([reply[::-1], self._text[::-1]]))  # noqa: RUF071
+        common = landmarks.shared_length(reversed(reply), reversed(self._text))
         if common < len(reply) and reply[-common - 1].swapcase() == self._text[-common - 1 :][:1]:
             common += 1  # models change the case of the word they begin with
         # The preamble may by chance end as the text before the overlap does, so try each start.

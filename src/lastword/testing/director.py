@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from os.path import commonprefix
 from typing import NamedTuple
 
 from lastword.dialects.compose import Composer, Message
 from lastword.repair.continuation import PROBE_PREFILL, PROBE_QUESTION
+from lastword.repair.landmarks import shared_length
 from lastword.testing.received import Kind
 from lastword.testing.script import Turn
 from lastword.testing.unscripted import unscripted_turn
@@ -149,7 +149,7 @@ def _in_prompt(play: Play, prompt: str) -> Cue | None:
     text = play.turn.texts[0]
     if (at := prompt.find(text[:_OPENING])) < 0:
         return None
-    said = commonprefix([text, prompt[at:]])  # noqa: RUF071
+    said = text[: shared_length(text, prompt[at:])]
     if at + len(said) == len(prompt):
         return Cue(play, "continue", said, len(said))
     return _quoted(play, prompt[at + len(said) :], len(said))
