@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from lastword.checks.sdk_errors import sdks_named_in
 from lastword.clients.exchange import Exchange
-from lastword.clients.http_responses import buffered_response, streamed_response
+from lastword.clients.http_responses import buffered_response, failed_response, streamed_response
 from lastword.clients.http_upstream import AsyncHttpUpstream, HttpUpstream, Signer
 from lastword.clients.pump import pump, pump_async
 from lastword.dialects import may_generate, request_for
 from lastword.dialects.request import Route
+from lastword.errors import IncompleteResponse
 from lastword.policy import Policy
 
 if TYPE_CHECKING:
@@ -142,7 +143,10 @@ class _SyncGuarded(_Guarded):
             return inner.send(request, stream=stream, **options)
         upstream = HttpUpstream(lib, request, partial(inner.send, stream=True, **options), sign)
         chunks = pump(exchange, upstream)
-        next(chunks)
+        try:
+            next(chunks)
+        except IncompleteResponse as error:
+            return failed_response(lib, request, error)
         if exchange.call.streaming:
             response = streamed_response(exchange, upstream, chunks)
         else:
@@ -176,7 +180,10 @@ class _AsyncGuarded(_Guarded):
         send = partial(inner.send, stream=True, **options)
         upstream = AsyncHttpUpstream(lib, request, send, sign)
         chunks = pump_async(exchange, upstream)
-        await anext(chunks)
+        try:
+            await anext(chunks)
+        except IncompleteResponse as error:
+            return failed_response(lib, request, error)
         if exchange.call.streaming:
             response = streamed_response(exchange, upstream, chunks)
         else:

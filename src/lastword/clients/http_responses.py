@@ -5,11 +5,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 from lastword.clients.exchange import Exchange
 from lastword.clients.http_upstream import AsyncHttpUpstream
 from lastword.clients.pump import Upstream
+from lastword.errors import IncompleteResponse
 
 _OF_THE_OLD_BODY = ("content-length", "content-encoding")
 
@@ -29,6 +30,22 @@ def buffered_response(exchange: Exchange, response: Any) -> Any:
         response.headers["content-type"] = "application/json"
         response.extensions.pop("reason_phrase", None)
     return response
+
+
+def failed_response(lib: Any, request: Any, error: IncompleteResponse) -> Any:
+    """Raises the error, or leaves that to the response, under an SDK that would retry it.
+
+    While they used httpx, openai and anthropic wrapped and retried whatever `send` raised.
+    """
+    if lib.__name__ != "httpx" or "x-stainless-lang" not in request.headers:
+        raise error
+
+    def is_success(response: Any) -> NoReturn:
+        raise error
+
+    # Every version asks this, itself or through `raise_for_status`, and outside its retries.
+    failed = type("Response", (lib.Response,), {"is_success": property(is_success)})
+    return failed(422, json={"error": {"message": str(error)}}, request=request)
 
 
 def streamed_response(exchange: Exchange, upstream: Any, chunks: Any) -> Any:
