@@ -189,6 +189,13 @@ def test_a_silent_upstream(hasty, upstream, http):
     assert all(seen.hung_up.wait(10) for seen in upstream.seen)
 
 
+def test_a_stream_that_trickles_is_not_silent_until_it_stops(hasty, upstream, http):
+    upstream.play(stream_head(), *(step for _ in range(25) for step in (says("a"), 0.1)), HANG)
+    reply = http.post(hasty.url + CHAT, json=wire.ask(stream=True), headers=ONCE)
+    found = last_event(reply)["error"]["lastword"]
+    assert (found["cause"], found["text"]) == ("stalled", "a" * 25)
+
+
 @pytest.mark.parametrize("script", [[HANG], [stream_head(), OPENING, HANG]])
 def test_the_first_token_clock_resends(gateway, upstream, http, script):
     upstream.play(*script)
@@ -236,6 +243,17 @@ def test_a_slow_reader_slows_the_upstream_and_loses_nothing(gateway, upstream, h
         assert upstream.seen[0].sent < len(block) * blocks / 2
         body = reply.read()
     assert body.count(b"data: ") == blocks + 2 and body.endswith(b"[DONE]\n\n")
+
+
+def test_a_slow_reader_slows_a_stream_of_small_chunks_too(gateway, upstream):
+    block, blocks = events(wire.chunk(" word", padding="x" * 12_000)), 3000
+    upstream.play(stream_head(), *[block, 0.0001] * blocks, STOP)
+    with start(gateway, stream=True):
+        wait_for(lambda: upstream.seen and upstream.seen[0].sent)
+        sent = 0
+        while sent != (sent := upstream.seen[0].sent):
+            time.sleep(0.5)
+        assert sent < len(block) * blocks
 
 
 def test_a_client_that_stalls_is_let_go(hasty, upstream):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import ssl
 import subprocess
 import threading
@@ -16,6 +17,7 @@ from websockets.sync.server import serve
 from tests.gateway.raw_upstream import (
     CLOSE,
     END,
+    RESET,
     STOP,
     head,
     piece,
@@ -77,6 +79,28 @@ def test_a_whole_stream_keeps_its_bytes(gateway, upstream, http):
     pieces = [step for at in range(0, len(body), 50) for step in (piece(body[at : at + 50]), 0.002)]
     upstream.play(stream_head(), *pieces, END)
     assert http.post(gateway.url + CHAT, json=wire.ask(stream=True)).content == body
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_reads_of_any_shape_keep_their_bytes_and_order(gateway, upstream, http, seed):
+    rng, reads, body = random.Random(seed), [stream_head()], b""
+    for number in range(40):
+        event, decoy = wire.sse(wire.chunk(f" {number}")), piece(b": looks like a chunk")
+        shape = rng.choice(["one", "one", "one", "two", "torn", "half", "decoy"])
+        event = decoy * 2 + event if shape == "decoy" else event
+        body += event
+        at, framed = rng.randrange(1, len(event)), piece(event)
+        size, _, rest = framed.partition(decoy * 2)
+        reads += {
+            "one": [framed],
+            "two": [piece(event[:at]) + piece(event[at:])],
+            "torn": [framed[:at], framed[at:]],
+            "half": [piece(event[:at]), piece(event[at:])],
+            "decoy": [size, decoy, decoy, rest],
+        }[shape]
+    upstream.play(*(step for read in reads for step in (read, 0.001)), STOP)
+    reply = http.post(gateway.url + CHAT, json=wire.ask(stream=True))
+    assert reply.content == body + wire.sse(wire.chunk(reason="stop"), "[DONE]")
 
 
 def test_odd_bytes_in_a_header_fail_no_call(gateway, upstream):
@@ -276,8 +300,17 @@ def test_tls_is_verified_and_a_proxy_is_used(tmp_path, upstream, http):
                 http.post(f"{gateway.url}/{prefix}{CHAT}", json=wire.ask())
                 for prefix in ("trusted", "unknown", "proxied", "nowhere")
             )
+            paced = [stream_head(), *(step for word in "abcde" for step in (says(word), 0.02))]
+            for ending in (STOP, RESET, STOP):
+                secure.play(*paced, ending)
+                streamed = http.post(
+                    f"{gateway.url}/trusted{CHAT}",
+                    json=wire.ask(stream=True),
+                    headers={"Lastword-Max-Requests": "1"},
+                )
+                assert ('"text":"abcde"' if ending == RESET else "[DONE]") in streamed.text
     assert trusted.json() == proxied.json() == wire.chat()
     assert unknown.status_code == 502 and "self-signed certificate" in unknown.text
-    assert len(secure.seen) == 1
+    assert len(secure.seen) == 4
     assert upstream.seen[0].line == f"POST {behind.url}{CHAT} HTTP/1.1".encode()
     assert nowhere.status_code == 404 and "/trusted" in nowhere.text

@@ -6,6 +6,7 @@ from time import monotonic
 from lastword import telemetry
 from lastword.ending import Cause, Ending
 from lastword.framing import ServerSentEvents
+from lastword.gateway.express import Express
 from lastword.gateway.failures import INCOMPLETE, UPSTREAM_ERRORS, incomplete
 from lastword.gateway.headers import Headers, add_verdict, ask_for_readable, for_another_body
 from lastword.gateway.relay import ClientLeft, Relay
@@ -88,14 +89,17 @@ class GuardedCall:
                 relay.keep_alive = call.dialect.keep_alive
 
     async def _read(self) -> None:
-        call = self.call
-        feed, write = call.feed, self.relay.write
-        read = self._read_in_time if call.has_clocks else self.relay.read
-        while data := await read():
-            if out := feed(data, monotonic()):
-                await write(out)
-            elif call.over:
-                return
+        relay, call = self.relay, self.call
+        assert relay.upstream
+        if Express.suits(relay.upstream, relay.request, call):
+            relay.express = Express(relay.upstream, relay.writer, call)
+        read, taken = self._read_in_time if call.has_clocks else relay.read, 0
+        while not call.over and (data := await read()):
+            taken += len(data)
+            if out := call.feed(data, monotonic()):
+                await relay.write(out)
+                if relay.express and not call.over:
+                    await relay.express.run(taken)
 
     async def _read_in_time(self) -> bytes:
         patience = self.call.patience(monotonic())

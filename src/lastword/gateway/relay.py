@@ -11,6 +11,7 @@ from aiohttp.http import StreamWriter
 from lastword.dialects import Dialect
 from lastword.framing import BOM
 from lastword.gateway.config import Timeouts
+from lastword.gateway.express import Express
 from lastword.gateway.failures import UPSTREAM_ERRORS, GatewayError, unanswered
 from lastword.gateway.headers import Headers, end_to_end, writable
 from lastword.gateway.routes import Target
@@ -37,6 +38,7 @@ class Relay:
     record: CallRecord | None = None
     upstream: aiohttp.ClientResponse | None = None
     """The response that is being read."""
+    express: Express | None = None
     reply: web.StreamResponse | None = None
     """Set once its head is on the way."""
     stream_head: tuple[int, Headers] | None = None
@@ -157,7 +159,7 @@ class Relay:
                 self.upstream.release()
             else:
                 self.upstream.close()
-            self.upstream = None
+            self.upstream = self.express = None
 
     def no_answer(self, error: BaseException | None) -> GatewayError:
         return self._upload_error or unanswered(self.target.upstream.origin, error)
@@ -243,10 +245,13 @@ class Relay:
         content = upstream.content
         protocol = upstream.connection.protocol if upstream.connection else None
         fault = None if protocol is None else protocol.exception()
+        heard = content.total_bytes + (self.express.heard if self.express else 0)
         if isinstance(fault, aiohttp.http.HttpProcessingError):
             # When a body stops being valid HTTP, aiohttp hangs up and never wakes the reader.
             content.set_exception(aiohttp.ClientPayloadError())
-        elif held_back or content.total_bytes != self._heard:
-            self._heard, self._heard_at = content.total_bytes, now
+        elif held_back or heard != self._heard:
+            self._heard, self._heard_at = heard, now
         elif now - self._heard_at > self.host.timeouts.silence:
             content.set_exception(TimeoutError())
+        if self.express and content.exception():
+            self.express.stop()
