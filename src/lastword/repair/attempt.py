@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from itertools import chain
 
+from lastword.dialects.problems import own_problem
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
 from lastword.record import Action, AttemptRecord
 from lastword.repair.seam import Seam
+
+UNEDITABLE = "The request or the response is not shaped as its API documents."
 
 _BYTES_PER_TOKEN = 4
 _BROKE_OFF = (
@@ -53,6 +56,22 @@ class Attempt:
     def await_seam(self, seam: Seam, *, only_calls_matter: bool = False) -> None:
         self.seam, self.joined, self.only_calls_matter = seam, False, only_calls_matter
 
+    def close_seam(self, *, calls_follow: bool) -> str:
+        """Settles the seam, and returns the last of the new text."""
+        assert self.seam
+        self.mismatched = self.seam.failed
+        rest = self.seam.finish(calls_follow or self.ending.complete, calls_follow=calls_follow)
+        self.joined = self.seam.joined or (calls_follow and self.only_calls_matter)
+        return rest
+
+    def refuse(self, problem: str) -> None:
+        self.reader.fail(own_problem(problem, transient=False))
+        self.over = self.aborted = True
+
+    def check_size(self, what: str, size: int, limit: int) -> None:
+        if size > limit:
+            self.refuse(f"{what} is larger than the limit of {limit:,} bytes.")
+
     @property
     def seam_refused(self) -> bool:
         """The reply did not join through its own fault, and not because it broke off."""
@@ -63,8 +82,14 @@ class Attempt:
         return self.merged or self.ending
 
     @property
+    def faults(self) -> list[Ending]:
+        """The choices that are not whole."""
+        verdict = self.verdict
+        return [choice for choice in verdict.choices or (verdict,) if not choice.complete]
+
+    @property
     def answered(self) -> bool:
-        return self.status is not None and 200 <= self.status < 300
+        return self.status in (200, 201)
 
     @property
     def has_calls(self) -> bool:

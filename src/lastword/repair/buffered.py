@@ -7,7 +7,7 @@ from lastword.ending import Ending
 from lastword.framing.base import BLANK
 from lastword.jsontext import Json, dumps, loads, objects
 from lastword.repair.attempt import Attempt
-from lastword.repair.draft import HALF_CHARACTER, Draft, close_seam
+from lastword.repair.draft import HALF_CHARACTER, Draft, Feed
 
 
 class BufferedDraft(Draft):
@@ -26,13 +26,14 @@ class BufferedDraft(Draft):
     """With several choices, the ending of each in `_body`."""
     _ready = b""
 
-    def begin(self, attempt: Attempt) -> None:
+    def begin(self, attempt: Attempt) -> Feed:
         self.attempt, self._received, self._size = attempt, [], 0
+        return self._feed
 
-    def feed(self, data: bytes, now: float) -> bytes:
+    def _feed(self, data: bytes, now: float) -> bytes:
         self._received.append(data)
         self._size += len(data)
-        self.check_size("The response", self._size, self.limits.held)
+        self.attempt.check_size("The response", self._size, self.limits.held)
         return b""
 
     def finish_reading(self, *, broke: bool) -> None:
@@ -49,7 +50,7 @@ class BufferedDraft(Draft):
         attempt, added = self.attempt, None
         if attempt.seam:
             added = attempt.seam.feed(attempt.ending.text)
-            added += close_seam(attempt, calls_follow=attempt.has_calls)
+            added += attempt.close_seam(calls_follow=attempt.has_calls)
         if self._base is not None and not self._is_object and attempt.ending.complete:
             attempt.joined = False  # A stream, where a body was asked for, cannot be merged.
         if not attempt.joined:

@@ -4,8 +4,8 @@ A driver owns the sockets and the clock. For each response it calls `begin`, the
 body ends or `over` is set, then `end`, which says what to do next.
 """
 
-from collections.abc import Callable, Mapping
-from functools import reduce
+from collections.abc import Mapping
+from functools import partial, reduce
 from typing import NamedTuple, cast
 
 from msgspec import structs
@@ -21,16 +21,15 @@ from lastword.jsontext import WRONG_SHAPE, Json, loads
 from lastword.limits import LIMITS, Limits
 from lastword.policy import Policy
 from lastword.record import Outcome
-from lastword.repair.attempt import Attempt
+from lastword.repair.attempt import UNEDITABLE, Attempt
 from lastword.repair.budget import NoRepair
 from lastword.repair.buffered import BufferedDraft
-from lastword.repair.draft import UNEDITABLE, Draft
+from lastword.repair.draft import Draft, Feed
+from lastword.repair.passing import is_the_sdks_error, is_worth_reading, outcome_if_wanted
 from lastword.repair.planner import Planner
 from lastword.repair.stream import StreamDraft
 from lastword.repair.summary import failure, with_totals
 
-# An error under these statuses may be a cut. Any other goes to the SDK unread.
-_TELLING_STATUSES = (400, 413, 422)
 _CLOCK_SLACK = 0.05
 
 
@@ -65,8 +64,7 @@ class Call:
     left = False
     records_whole = True
     """A driver may clear this if nobody will read a whole first answer's attempts or record."""
-    feed: Callable[[bytes, float], bytes]
-    """Takes bytes of the body and the time, and returns the bytes that the caller may have."""
+    feed: Feed
 
     def __init__(
         self,
@@ -124,22 +122,21 @@ class Call:
             content_type = headers.get("content-type", "")
             try:
                 self._reading = self._draft = self._draft_for(attempt, content_type)
-                self._reading.begin(attempt)
+                self.feed = self._reading.begin(attempt)
             except WRONG_SHAPE:
-                self._reading = self._scratch(attempt)
-                self._reading.refuse(UNEDITABLE)
+                self._read_aside(attempt)
+                attempt.refuse(UNEDITABLE)
         else:
             elapsed = now - self.attempts[0].sent_at
             attempt.retry_after = wait_in_headers(headers, self.clock_time + elapsed)
-            self._reading = self._scratch(attempt)
-            telling = status in _TELLING_STATUSES or (status == 500 and self.policy.shrink)
-            attempt.over = attempt.action == "first" and not telling
-        self.feed = self._observe if self._observing else self._reading.feed
+            self._read_aside(attempt)
+            attempt.over = attempt.action == "first" and not is_worth_reading(status, self.policy)
+        if self._observing and self.streaming:
+            self.feed = partial(self._observe, self.feed)
 
-    def _scratch(self, attempt: Attempt) -> Draft:
-        draft = BufferedDraft(self.dialect, self.policy, self.limits)
-        draft.begin(attempt)
-        return draft
+    def _read_aside(self, attempt: Attempt) -> None:
+        self._reading = BufferedDraft(self.dialect, self.policy, self.limits)
+        self.feed = self._reading.begin(attempt)
 
     def _draft_for(self, attempt: Attempt, content_type: str) -> Draft:
         if self._draft is None:
@@ -154,11 +151,8 @@ class Call:
             return self._best
         return self._best.restarted()
 
-    def _observe(self, data: bytes, now: float) -> bytes:
-        assert self._reading
-        self._reading.feed(data, now)
-        if not self.streaming:
-            return b""
+    def _observe(self, feed: Feed, data: bytes, now: float) -> bytes:
+        feed(data, now)
         if self.over:
             self._unsent = data
             return b""
@@ -187,7 +181,11 @@ class Call:
             return done._replace(unread=attempt.over and not body)
         if (draft := self._draft) and draft is self._reading:
             draft.take_stock()
-            if attempt.joined and (outcome := self._outcome_if_deliverable()):
+            if attempt.joined and attempt.verdict.complete:
+                return self._deliver(draft, "repaired")
+            if attempt.joined and (
+                outcome := outcome_if_wanted(attempt, self.request, self.policy)
+            ):
                 return self._deliver(draft, outcome)
             resumes = attempt.joined and attempt.request.resumed(attempt.reader)
             if not self._best or resumes or draft.is_better_than(self._best):
@@ -246,41 +244,13 @@ class Call:
 
     def _passes_through(self, now: float, broke: Cause | None) -> bool:
         """HTTP and connection errors before the first answer are for the SDK to handle."""
-        attempt, ending = self.attempt, self.attempt.ending
+        attempt = self.attempt
         if attempt.status is None:
             patience = self.patience(now)
             return broke is not Cause.STALLED or patience is None or patience > _CLOCK_SLACK
-        if attempt.answered:
-            return False
-        shrinks = ending.cause is Cause.CONTEXT_WINDOW and self.policy.shrink is not None
-        is_ours = ending.finish is Finish.LENGTH or shrinks
-        asked = ending.finish in self.policy.accept or self.request.asked_for(
-            ending, attempt.reader
+        return not attempt.answered and (
+            broke is not None or is_the_sdks_error(attempt, self.policy)
         )
-        return not is_ours or asked or broke is not None
-
-    def _outcome_if_deliverable(self) -> Outcome | None:
-        attempt, policy = self.attempt, self.policy
-        verdict = attempt.verdict
-        if attempt.aborted and not (policy.observing and self.streaming):
-            return None
-        if verdict.complete:
-            return "repaired"
-        if attempt.action != "first" and attempt.request.resumed(attempt.reader):
-            return None  # The client could not take up a request that it did not send.
-        outcome: Outcome = "accepted"
-        for ending in verdict.choices or (verdict,):
-            if ending.complete or ending.cause is Cause.PENDING:
-                continue
-            if self.request.asked_for(ending, attempt.reader):
-                continue
-            if ending.finish not in policy.accept or (
-                attempt.has_calls and policy.delivery != "live"
-            ):
-                return None
-            if policy.observing:
-                outcome = "observed"
-        return outcome
 
     def _deliver(self, draft: Draft, outcome: Outcome) -> Done:
         attempt = self.attempt

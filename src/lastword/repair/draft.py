@@ -1,10 +1,10 @@
 """The answer that the caller will get, as the attempts build it up."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Self
 
 from lastword.dialects import Dialect
-from lastword.dialects.problems import own_problem
 from lastword.ending import WHOLE, Cause, Ending, Finish
 from lastword.jsontext import Json
 from lastword.limits import Limits
@@ -12,7 +12,9 @@ from lastword.policy import Policy
 from lastword.repair.attempt import Attempt
 
 HALF_CHARACTER = "\ufffd"
-UNEDITABLE = "The request or the response is not shaped as its API documents."
+
+Feed = Callable[[bytes, float], bytes]
+"""Takes bytes of a body and the time, and returns the bytes that the caller may have now."""
 
 
 class Draft(ABC):
@@ -76,12 +78,8 @@ class Draft(ABC):
         return None
 
     @abstractmethod
-    def begin(self, attempt: Attempt) -> None:
+    def begin(self, attempt: Attempt) -> Feed:
         """An attempt's answer starts to arrive."""
-
-    @abstractmethod
-    def feed(self, data: bytes, now: float) -> bytes:
-        """Takes bytes of the answer, and returns those that the caller may have now."""
 
     @abstractmethod
     def finish_reading(self, *, broke: bool) -> None:
@@ -120,14 +118,6 @@ class Draft(ABC):
     def take(self, *, last: bool) -> bytes:
         """The bytes that are ready for the caller."""
 
-    def refuse(self, problem: str) -> None:
-        self.attempt.reader.fail(own_problem(problem, transient=False))
-        self.attempt.over = self.attempt.aborted = True
-
-    def check_size(self, what: str, size: int, limit: int) -> None:
-        if size > limit:
-            self.refuse(f"{what} is larger than the limit of {limit:,} bytes.")
-
     def note_calls(self, *, text_grew: bool) -> None:
         attempt = self.attempt
         if attempt.has_calls or attempt.ending.cause is Cause.MALFORMED_TOOL_CALL:
@@ -141,13 +131,3 @@ class Draft(ABC):
             return ending.raw
         filtered = ending.finish in (Finish.CONTENT_FILTER, Finish.REFUSAL)
         return self.dialect.writer.FILTERED if filtered else self.dialect.writer.CUT
-
-
-def close_seam(attempt: Attempt, *, calls_follow: bool) -> str:
-    """Settles the seam when the attempt's text is over, and returns the last of the new text."""
-    assert attempt.seam
-    attempt.mismatched = attempt.seam.failed
-    whole = calls_follow or attempt.ending.complete
-    rest = attempt.seam.finish(whole, calls_follow=calls_follow)
-    attempt.joined = attempt.seam.joined or (calls_follow and attempt.only_calls_matter)
-    return rest

@@ -1,14 +1,13 @@
 """The bytes on their way to a stream's caller."""
 
-from collections.abc import Iterable
-
 from lastword.dialects import Dialect
 from lastword.dialects.writer import Writer
 from lastword.framing import DONE, AwsEventStream, Framer
 from lastword.jsontext import WRONG_SHAPE, Json, dumps, loads
 from lastword.repair.attempt import Attempt
 
-Held = Iterable[tuple[bytes, bytes, bool]]
+HeldFrame = tuple[bytes, bytes, bool]
+"""A frame, and whether its text is still to be delivered."""
 
 
 class Outlet:
@@ -29,7 +28,7 @@ class Outlet:
         if not self.started and (framer.closing or isinstance(framer, AwsEventStream)):
             self.framer = framer
 
-    def forward(self, frames: Held) -> None:
+    def forward(self, frames: list[HeldFrame]) -> None:
         for raw, payload, _ in frames:
             self.ready.append(raw)
             self.note(payload)
@@ -50,7 +49,7 @@ class Outlet:
         self._forwarded.clear()
         return self._writer
 
-    def carry(self, attempt: Attempt, frames: Held) -> None:
+    def carry(self, attempt: Attempt, frames: list[HeldFrame]) -> None:
         writer = self.writer(attempt)
         for _, payload, with_text in frames:
             if payload.startswith(DONE):
@@ -60,7 +59,7 @@ class Outlet:
                 writer.carry(event, with_text=with_text)
             self.flush()
 
-    def with_usage(self, frames: Held, usage: Json) -> list[tuple[bytes, bytes, bool]]:
+    def with_usage(self, frames: list[HeldFrame], usage: Json) -> list[HeldFrame]:
         """The frames, with this usage in those that report one."""
         writer, edited = self.dialect.writer(), []
         writer.usage = usage

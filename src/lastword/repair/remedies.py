@@ -40,9 +40,7 @@ REMEDIES = {
 
 def remedy_for(attempt: Attempt, policy: Policy) -> Remedy:
     """With several choices it is the first fault's, provided that each fault has one."""
-    verdict = attempt.verdict
-    faults = [ending for ending in verdict.choices or (verdict,) if not ending.complete]
-    remedies = [_remedy(attempt, ending, policy) for ending in faults]
+    remedies = [_remedy(attempt, fault, policy) for fault in attempt.faults]
     return remedies[0] if remedies and Remedy.NONE not in remedies else Remedy.NONE
 
 

@@ -36,7 +36,9 @@ class ChatRequest(Request):
 
     @property
     def is_generation(self) -> bool:
-        return super().is_generation or self.fills_in
+        # xAI answers a deferred request with an id to poll.
+        is_deferred = "deferred" in self.fields and self.get("deferred")
+        return (super().is_generation or self.fills_in) and not is_deferred
 
     @property
     def can_continue(self) -> bool:

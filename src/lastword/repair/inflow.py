@@ -1,0 +1,220 @@
+"""One attempt's stream on its way to the outlet: what goes at once, what waits, and the seam.
+
+Frames are passed on as they came, unless the caller has the start of another attempt. Then they go
+through the dialect's writer, which makes them more of the same stream.
+"""
+
+from lastword.diagnosis import LIVE_SPAN, loop_period, may_open_response
+from lastword.dialects.reader import CALL, FLOW, IDLE, LAST
+from lastword.errors import LimitExceeded
+from lastword.framing import Frame, Framer, framer_for
+from lastword.jsontext import WRONG_SHAPE, Json, loads
+from lastword.limits import Limits
+from lastword.policy import Policy
+from lastword.repair.attempt import UNEDITABLE, Attempt
+from lastword.repair.outlet import HeldFrame, Outlet
+
+# Bytes between checks.
+_LOOP_CHECKS = 2048
+_SIZE_CHECKS = 65_536
+_FRAME_OVERHEAD = 128  # Counted, so that a flood of empty events meets the limit too.
+_LONGEST_HEAD = 4096
+
+
+class Inflow:
+    def __init__(self, attempt: Attempt, outlet: Outlet, policy: Policy, limits: Limits) -> None:
+        self.attempt, self.outlet, self.limits = attempt, outlet, limits
+        self.spliced = outlet.started or attempt.seam is not None
+        self.held: list[HeldFrame] = []
+        self.calls_shown = self.is_junk = False
+        self._live_calls = policy.delivery == "live"
+        is_repair = attempt.action not in ("first", "resume")
+        self._watches_loops = is_repair or (policy.abort_loops and not policy.observing)
+
+        self._read, self._pieces = attempt.reader.read, attempt.reader.text
+        self._framer: Framer | None = None
+        self._split = self._sniff
+        self._head = b""
+        self._size = self._held_size = self._next_check = self._direct_until = 0
+        self._next_count = limits.text
+
+        self._direct = False
+        """Nothing is held or rewritten, so more deltas of this block can go straight out."""
+        self._locked = False
+        """All that follows waits for the verdict."""
+        self._latest = b""
+        self._thoughts = 0
+        self._usage: Json | None = None
+
+        # Places in the reader's list of pieces of text.
+        self._joined_at = self._released_to = 0
+        self._first_call_at: int | None = None
+        self._from_seam: list[str] = []
+        self._seam_event: Json | None = None
+
+    def released_text(self) -> list[str]:
+        return [*self._from_seam, *self._pieces[self._joined_at : self._released_to]]
+
+    def waiting_text(self, *, after_calls_too: bool) -> list[str]:
+        return self._pieces[self._released_to : None if after_calls_too else self._first_call_at]
+
+    def feed(self, data: bytes, now: float) -> bytes:
+        # Every chunk of every guarded stream comes through here.
+        attempt, pieces = self.attempt, self._pieces
+        if now - attempt.heard_at > attempt.longest_gap and attempt.first_token is not None:
+            attempt.longest_gap = now - attempt.heard_at
+        attempt.heard_at = now
+        self._size += len(data)
+        try:
+            for raw, payload in self._split(data):
+                before = len(pieces)
+                kind = self._read(payload)
+                if kind or not self._direct or (len(pieces) == before and not self._thought()):
+                    self._take(raw, payload, kind, before)
+                    continue
+                self._latest = payload
+                if raw is data and self._size < self._direct_until:
+                    return raw
+                self.outlet.ready.append(raw)
+        except LimitExceeded as error:
+            attempt.refuse(str(error))
+        except WRONG_SHAPE:
+            attempt.refuse(UNEDITABLE)
+        if self._size >= self._next_check:
+            self._check()
+        return b"" if attempt.over else self.outlet.take(last=False)
+
+    def finish(self, *, broke: bool) -> None:
+        self._leave_direct(len(self._pieces))
+        frames = self._sniff(b"") if self._framer is None else []
+        assert self._framer
+        if self.attempt.over:
+            # Whatever follows the sentinel is passed on unread.
+            self._hold(self._framer.take_pending(), b"", with_text=True)
+            return
+        self._locked = True
+        for raw, payload in frames + self._framer.close():
+            before = len(self._pieces)
+            kind = self.attempt.reader.read_last(payload) if payload else IDLE
+            if kind is None:
+                continue
+            # A client acts only on an event that is terminated.
+            carries = len(self._pieces) > before or kind == CALL
+            if raw and (broke or (carries and self.outlet.dialect.needs_terminator)):
+                raw += self._framer.terminator
+            self._take(raw, payload, kind, before)
+
+    def close_seam(self, *, calls_follow: bool) -> None:
+        self._from_seam.append(self.attempt.close_seam(calls_follow=calls_follow))
+        if self.attempt.joined:
+            self._join()
+
+    def release(self) -> None:
+        if self.spliced:
+            self.outlet.carry(self.attempt, self.held)
+        else:
+            self.outlet.forward(self.held)
+        self.drop_held()
+        self._released_to = len(self._pieces)
+
+    def drop_held(self) -> None:
+        self.held, self._held_size = [], 0
+
+    def _sniff(self, data: bytes) -> list[Frame]:
+        self._head += data
+        ended = not data or len(self._head) > _LONGEST_HEAD
+        if framer := framer_for(self._head, self.limits.event, ended=ended):
+            self._framer, self._split = framer, framer.feed
+            self.outlet.frame_as(framer)
+            head, self._head = self._head, b""
+            self.is_junk = not may_open_response(head)
+            return framer.feed(head)
+        return []
+
+    def _thought(self) -> bool:
+        """Whether reasoning has been added since the last time this was asked."""
+        before, self._thoughts = self._thoughts, len(self.attempt.reader.first.reasoning)
+        return self._thoughts > before
+
+    def _check(self) -> None:
+        attempt, limits = self.attempt, self.limits
+        attempt.check_size("The stream", self._size, limits.response)
+        if self._size > self._next_count:
+            self._next_count += limits.text // 2
+            attempt.check_size("The text", sum(map(len, attempt.pieces())), limits.text)
+        attempt.check_size("The held part", self._held_size + self.outlet.held_size(), limits.held)
+        if self._watches_loops and not attempt.over and attempt.reader.first.reason is None:
+            attempt.looped = loop_period(attempt.reader.first, LIVE_SPAN)
+            attempt.over = attempt.aborted = attempt.looped is not None
+        self._next_check = self._size + (_LOOP_CHECKS if self._watches_loops else _SIZE_CHECKS)
+        self._direct_until = 0 if self.outlet.hold_all else self._next_check
+
+    def _leave_direct(self, released_to: int) -> None:
+        if self._direct:
+            self._direct, self._released_to = False, released_to
+            self.outlet.note(self._latest)
+
+    def _take(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
+        attempt = self.attempt
+        self._leave_direct(before)
+        has_text = len(self._pieces) > before
+        is_delta = self._thought() or has_text
+        if attempt.first_token is None and (kind in (FLOW, CALL) or has_text):
+            attempt.first_token = attempt.heard_at
+        if attempt.over:
+            kind = LAST
+        elif kind == LAST:
+            attempt.over, self._read = True, _unread
+        if kind == CALL and self._first_call_at is None:
+            self._first_call_at = len(self._pieces)
+        if not attempt.joined:
+            self._take_before_seam(payload, kind, before)
+            return
+        if kind == CALL and self._live_calls:
+            kind, self.calls_shown = FLOW, True
+        self._locked |= kind >= CALL
+        # The rest of a call can only go out as it came, or be dropped.
+        has_usage, self._usage = attempt.reader.usage is not self._usage, attempt.reader.usage
+        is_needed = kind != CALL or has_usage or self.spliced
+        self._hold(raw, payload if is_needed else b"", with_text=True)
+        if not self._locked and (kind == FLOW or (kind == IDLE and len(self.held) == 1)):
+            self.release()
+            self._direct = kind == FLOW and is_delta and not self.spliced
+            self._latest = b""
+
+    def _hold(self, raw: bytes, payload: bytes, *, with_text: bool) -> None:
+        self.held.append((raw, payload, with_text))
+        self._held_size += len(raw) + len(payload) + _FRAME_OVERHEAD
+
+    def _take_before_seam(self, payload: bytes, kind: int, before: int) -> None:
+        attempt, seam = self.attempt, self.attempt.seam
+        assert seam
+        if len(self._pieces) > before:
+            self._seam_event = loads(payload)
+            self._from_seam.append(seam.feed("".join(self._pieces[before:])))
+        if kind == FLOW:
+            for skipped in (*(frame[1] for frame in self.held), payload):
+                if skipped[:1] == b"{":
+                    self.outlet.writer(attempt).skip(loads(skipped))
+            self.drop_held()
+        elif kind != IDLE:
+            self._hold(b"", payload, with_text=False)
+        self._locked |= kind >= CALL
+        if seam.joined or kind == CALL:
+            self.close_seam(calls_follow=kind == CALL)
+        if not attempt.joined and (kind == CALL or (seam.failed and not attempt.only_calls_matter)):
+            attempt.over = True
+
+    def _join(self) -> None:
+        writer = self.outlet.writer(self.attempt)
+        if self._seam_event:
+            writer.join(self._seam_event)
+        self._released_to = self._joined_at = len(self._pieces)
+        if text := "".join(self._from_seam):
+            writer.text(text)
+        self.outlet.flush()
+
+
+def _unread(payload: bytes) -> int:
+    """No client reads past an error or the sentinel, so what follows cannot change the verdict."""
+    return LAST
