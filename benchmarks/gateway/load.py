@@ -122,17 +122,16 @@ class Load:
         """Holds `count` streams open at once; then the upstream resets every fifth."""
         upstream, before = self.upstream, self.rival.megabytes()
         upstream.released.clear()
-        leftovers = set(upstream.open)  # Some gateways send again a call whose client has left.
         modes = itertools.cycle(["cut", *["hold"] * 4])
         tasks = [
             asyncio.create_task(self.streamed(next(modes), 60, 2000, number / 1000))
             for number in range(count)
         ]
         deadline = time.monotonic() + 30
-        while len(upstream.open - leftovers) < count and time.monotonic() < deadline:
+        while upstream.held() < count and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
         await asyncio.sleep(4)
-        held, grown = len(upstream.open - leftovers), self.rival.megabytes() - before
+        held, grown = upstream.held(), self.rival.megabytes() - before
         upstream.released.set()
         got = Counter(await asyncio.gather(*tasks))
         upstream.hang_up()

@@ -52,6 +52,10 @@ class Upstream:
         server = await loop.create_server(lambda: _Connection(self), "127.0.0.1", 0, backlog=4096)
         self.port = server.sockets[0].getsockname()[1]
 
+    def held(self):
+        """Other calls may be open too: some gateways send again one whose client has left."""
+        return sum(connection.mode in ("hold", "cut") for connection in self.open)
+
     def hang_up(self):
         for connection in list(self.open):
             connection.transport.abort()
@@ -92,6 +96,7 @@ class _Connection(asyncio.Protocol):
             rest = "".join(WORDS[:count]).removeprefix(last["content"])
             chunks = _events(re.findall(r" ?\S+", rest))[1]
             return self.transport.write(_OPENING + b"".join(chunks) + _ENDING)
+        self.mode = mode
         self.upstream.open.add(self)
         if mode != "pending":
             self.task = asyncio.create_task(self._play(mode, count, gap))
