@@ -1,7 +1,12 @@
+from typing import get_args
+
 import pytest
+from openai.types.responses import ResponseError
 
 import lastword
 from lastword.dialects.problems import problem_in, wait_in_headers
+
+CUT_JSON = "max completion tokens reached before generating a valid document"
 
 
 @pytest.mark.parametrize(
@@ -26,6 +31,20 @@ from lastword.dialects.problems import problem_in, wait_in_headers
         (400, {"message": "max_tokens or model output limit was reached"}, "length (output_budget)", False),
         (400, {"message": "max_tokens: 9 > 8, which is the maximum"}, "error (provider_error)", False),
         (400, {"message": "max_tokens is too large", "code": "x"}, "error (provider_error)", False),
+        (400, {"code": "json_validate_failed", "failed_generation": CUT_JSON}, "length (output_budget)", False),
+        (400, {"code": "json_validate_failed", "failed_generation": "{"}, "error (provider_error)", False),
+        (413, {"code": "rate_limit_exceeded", "message": "Request too large for model `m` on tokens per minute (TPM)"}, "error (rate_limit)", False),
+        (429, {"type": "usage_limit_reached"}, "error (rate_limit)", False),
+        (400, {"message": "billing_policy: Extra inputs are not permitted"}, "error (provider_error)", False),
+        (400, {"message": "The input (9 tokens) is longer than the model's context length (8 tokens)."}, "error (context_window)", False),
+        (400, {"message": "invalid params, context window exceeds limit"}, "error (context_window)", False),
+        (400, {"message": "Your request exceeded model token limit: 8"}, "error (context_window)", False),
+        (422, {"message": "`inputs` tokens + `max_new_tokens` must be <= 8"}, "error (context_window)", False),
+        (200, {"code": "bio_policy"}, "content_filter (prompt)", False),
+        (200, {"code": "cyber_policy"}, "content_filter (prompt)", False),
+        (200, {"code": "misalignment_policy_violation"}, "content_filter (output)", False),
+        (200, {"code": "moderation_blocked", "moderation_details": {"moderation_stage": "output"}}, "content_filter (output)", False),
+        (200, {"code": "slow_down"}, "error (overloaded)", True),
     ],
 )  # fmt: skip
 def test_classes(status, error, summary, transient):
@@ -41,6 +60,7 @@ def test_classes(status, error, summary, transient):
         "the supported range is from 1 (inclusive) to 4097 (exclusive).",
         "The maximum tokens you requested exceeds the model limit of 4096.",
         "the valid range of max_tokens is [1, 4096]",
+        "max_tokens (9000) exceeds model's maximum output tokens (4096)",
         "Range of max_tokens should be [1, 4096]",
         "`max_tokens` must be less than or equal to `4096`",
     ],
@@ -56,6 +76,9 @@ def test_the_models_limit_is_read(message):
         "maximum context length is 4196 tokens. You requested 9100 (100 in the messages, 9000",
         "maximum context length is 4196 tokens and your request has 100 input tokens",
         "max_tokens=9000 cannot be greater than max_model_len=4146",
+        "maximum context length is 4146 tokens. Your prompt contains at least 1147 input tokens",
+        "maximum context length of 4196 tokens. You requested 100 tokens from the input messages",
+        "`inputs` tokens + `max_new_tokens` must be <= 4196. Given: 100 `inputs` tokens and 9000",
     ],
 )
 def test_the_room_in_the_window_is_read(message):
@@ -90,3 +113,9 @@ def test_waits_in_errors(error, seconds):
 )
 def test_waits_in_headers(headers, seconds):
     assert wait_in_headers(headers, 100.0) == seconds
+
+
+def test_few_of_a_failed_responses_codes_are_worth_another_request():
+    codes = get_args(ResponseError.model_fields["code"].annotation)
+    transient = {code for code in codes if problem_in({"code": code}).meaning.transient}
+    assert transient == {"server_error", "rate_limit_exceeded", "vector_store_timeout"}

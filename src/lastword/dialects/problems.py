@@ -20,35 +20,46 @@ _REJECTED = Meaning(Finish.ERROR, Cause.PROVIDER_ERROR)
 _CLASSES = (
     (
         r"output (token )?limit (was )?reached|reached (the|its) (maximum )?output (token )?limit"
+        r"|max completion tokens reached"
         r"|^[^|]*\| token limit reached|^[^|]*\bmax_(output_)?tokens [^|]*\|",
         Meaning(Finish.LENGTH, Cause.OUTPUT_BUDGET),
     ),
-    (r"insufficient_quota|spend_limit_reached|billing_", Meaning(Finish.ERROR, Cause.RATE_LIMIT)),
+    (
+        # Waiting does not help: the account is spent, or one request is above a minute's quota.
+        r"insufficient_quota|(spend|usage)_limit_reached|exceeded_current_quota|^[^|]*billing_"
+        r"|request too large for .* per min",
+        Meaning(Finish.ERROR, Cause.RATE_LIMIT),
+    ),
     (r"rate.?limit|throttl|resource_exhausted|too many requests|^429 ", _THROTTLED),
     (
         r"context_length_exceeded|exceed_context_size|too_many_(prompt_)?tokens"
         r"|exceeds? (the )?(available )?context|maximum context length|max context length"
         r"|(prompt|input) (is )?too long|maximum number of tokens allowed|maximum prompt length"
         r"|reduce the length of the messages|greater than the context length"
-        r"|context size has been exceeded|input tokens exceeded|tokens in the prompt cannot",
+        r"|context size has been exceeded|input tokens exceeded|tokens in the prompt cannot"
+        r"|longer than the model's context|max_prompt_tokens_exceeded|context window exceeds"
+        r"|exceeded model token limit|`inputs` tokens \+ `max_new_tokens`",
         Meaning(Finish.ERROR, Cause.CONTEXT_WINDOW),
     ),
     (
-        r"output blocked by content filter|output data may contain inappropriate",
+        r"output blocked by content filter|output data may contain inappropriate"
+        r"|misalignment_policy|moderation_blocked [^|]*\boutput \|",
         Meaning(Finish.CONTENT_FILTER, Cause.OUTPUT),
     ),
     (
         r"content_filter|content_policy_violation|responsibleaipolicyviolation"
-        r"|data_?inspection_?failed|requires moderation|flagged as potentially violating",
+        r"|data_?inspection_?failed|requires moderation|flagged as potentially violating"
+        r"|^[^|]*((bio|cyber)_policy|moderation_blocked)",
         Meaning(Finish.CONTENT_FILTER, Cause.PROMPT),
     ),
     (
         r"tool_use_failed|invalid_tool_generation|error parsing tool call",
         Meaning(Finish.ERROR, Cause.MALFORMED_TOOL_CALL),
     ),
-    (r"overloaded|^[^|]*unavailable|^5(03|29) |at capacity|server is busy", _BUSY),
+    (r"overloaded|^[^|]*unavailable|^5(03|29) |at capacity|server is busy|slow_down", _BUSY),
     (
-        r"^4(?!08|09|99)\d\d |^[^|]*(invalid|validation|authentication|permission|not_found)",
+        r"^4(?!08|09|99)\d\d |^[^|]*(invalid|validation|authentication|permission|not_found)"
+        r"|^[^|]*(image|data_residency|usage_not_included)",
         _REJECTED,
     ),
 )
@@ -58,15 +69,22 @@ _MODEL_LIMITS = (
     r"supports at most (\d+) (?:completion|output) tokens",
     r"\d+ > (\d+), which is the maximum",
     r"exceeds the model limit of (\d+)",
+    r"exceeds model's maximum output tokens \((\d+)",
     r"max_\w+ (?:is|should be) \[1, ?(\d+)\]",
     r"(?:less than or equal to|expected a value <=) `?(\d+)",
 )
 _EXCLUSIVE_LIMIT = r"\(inclusive\) to (\d+) \(exclusive\)"
-_WINDOW = r"maximum context length is (\d+)|cannot be greater than [\w=]+=(\d+)|\+ \d+ > (\d+)"
+_WINDOW = (
+    r"maximum context length (?:is|of) (\d+)|cannot be greater than [\w=]+=(\d+)|\+ \d+ > (\d+)"
+    r"|`max_new_tokens` must be <= (\d+)"
+)
+# vLLM's "at least N input tokens" is no count: it is the window, less the cap, plus one.
 _PROMPT_SIZE = (
-    r"(\d+) (?:in the messages|in your prompt|input tokens|of text input)|limit: (\d+) \+"
+    r"(?<!at least )\b(\d+) (?:in the messages|in your prompt|input tokens|of text input"
+    r"|tokens from the input|`inputs` tokens)|limit: (\d+) \+"
 )
 _WAIT = r"(?:try again|retry) (?:in|after) (?:(\d+)m(?!s|i))?(\d+(?:\.\d+)?) ?(ms|mil|s|min)"
+_CUT_JSON = "max completion tokens reached before generating a valid document"
 _SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1.0, "min": 60.0}
 
 
@@ -114,6 +132,12 @@ def own_problem(message: str, *, transient: bool) -> Problem:
     return Problem(message=message, fixed=_BROKEN if transient else _REJECTED)
 
 
+def has_error(holder: Json) -> bool:
+    """Gateways written in Go put an error of empty fields beside a whole answer."""
+    error = holder.get("error")
+    return any(error.values()) if isinstance(error, dict) else bool(error)
+
+
 def problem_in(error: Any, status: int | None = None) -> Problem:
     """Reads an error object or string, in any provider's envelope."""
     if not isinstance(error, dict):
@@ -123,8 +147,11 @@ def problem_in(error: Any, status: int | None = None) -> Problem:
         error = inner
     message = error.get("message") or error.get("Message") or inner or error.get("detail") or ""
     message = message[:MAX_DETAIL_LENGTH] if isinstance(message, str) else ""
+    if str(error.get("failed_generation")).startswith(_CUT_JSON):
+        message = _CUT_JSON  # Otherwise that field holds the answer, which must not be quoted.
     labels = [error.get(key) for key in ("code", "type", "status", "status_code", "error_type")]
     labels += [dig(error, "details", "error_code"), dig(error, "innererror", "code")]
+    labels.append(dig(error, "moderation_details", "moderation_stage"))
     numbers = [str(label) for label in labels if re.fullmatch(r"[45]\d\d", str(label))]
     return Problem(
         status=status or (int(numbers[0]) if numbers else None),

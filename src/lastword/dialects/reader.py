@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Final
 
 from msgspec import Struct
 
-from lastword.dialects.problems import Problem, own_problem, problem_in
+from lastword.dialects.problems import Problem, has_error, own_problem, problem_in
 from lastword.ending import Usage
 from lastword.errors import LimitExceeded
 from lastword.framing import DONE
@@ -191,7 +191,7 @@ class Reader:
             raise
         except WRONG_SHAPE:
             kind = IDLE  # Some other program's event.
-        if event.get("error") or event.get("type") == "error" or event.get("object") == "error":
+        if has_error(event) or event.get("type") == "error" or event.get("object") == "error":
             return self.fail(problem_in(event))
         return kind
 

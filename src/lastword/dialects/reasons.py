@@ -16,7 +16,7 @@ class Meaning(NamedTuple):
 
 
 WORDS: dict[Meaning, tuple[str, ...]] = {
-    Meaning(Finish.STOP): ("stop", "completed"),
+    Meaning(Finish.STOP): ("stop", "completed", "end"),
     Meaning(Finish.STOP, Cause.END_TURN): (
         "end_turn",
         "complete",
@@ -111,7 +111,8 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
     ),
 }
 
-# Vertex sends these numbers to clients that ask for integer enums.
+# Vertex sends these numbers to clients that ask for integer enums. The Gemini API numbers some
+# from 6 on differently, but none of those is a whole ending in either.
 _VERTEX_NUMBERS = (
     "finish_reason_unspecified",
     "stop",
@@ -124,6 +125,7 @@ _VERTEX_NUMBERS = (
     "spii",
     "malformed_function_call",
     "model_armor",
+    "image_safety",
 )
 
 _MEANINGS = {word.lower(): meaning for meaning, words in WORDS.items() for word in words}

@@ -1,11 +1,11 @@
 """Reads Converse responses and their events."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 from msgspec.json import Decoder
 
+from lastword.dialects.guardrails import read_trace
 from lastword.dialects.problems import problem_in
 from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
 from lastword.jsontext import Json, dig, objects
@@ -106,27 +106,10 @@ class ConverseReader(Reader):
 
     def _take_metadata(self, metadata: Json) -> None:
         self.note_usage(metadata.get("usage"))
-        if guardrail := dig(metadata, "trace", "guardrail"):
-            on_input = list(_findings(guardrail.get("inputAssessment")))
-            findings = on_input + list(_findings(guardrail.get("outputAssessments")))
-            blocks = [found for found in findings if found["action"] == "BLOCKED"]
-            self.only_masked = not blocks and any(f["action"] == "ANONYMIZED" for f in findings)
-            self.prompt_blocked = any(found["action"] == "BLOCKED" for found in on_input)
-            self.first.categorize(*(found.get("name") or found.get("type") for found in blocks))
+        if dig(metadata, "trace", "guardrail"):
+            self.only_masked, self.prompt_blocked, categories = read_trace(metadata["trace"])
+            self.first.categorize(*categories)
 
     def cached_tokens(self) -> int:
         kinds = ("cacheReadInputTokens", "cacheWriteInputTokens")
         return sum(self.count(kind) or 0 for kind in kinds)
-
-
-def _findings(assessment: Any) -> Iterator[Json]:
-    """Everything in a guardrail's assessment that has an action."""
-    left = [assessment]
-    while left:
-        node = left.pop()
-        if isinstance(node, list):
-            left += node
-        elif isinstance(node, dict) and "action" in node:
-            yield node
-        elif isinstance(node, dict):
-            left += node.values()

@@ -10,7 +10,7 @@ from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Choice, Reade
 from lastword.ending import Usage
 from lastword.jsontext import Json, dig, loads, objects
 
-_MEDIA = ("inlineData", "fileData")
+_MEDIA = ("inlineData", "fileData", "audioTranscription")
 _SERVER_TOOLS = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,6})\]|\[['"](.*?)['"]\]""")
 # The parts of a response whose keys are the API's, and not the model's.
@@ -120,7 +120,8 @@ class GeminiReader(Reader):
         self.id = self.id or event.get("responseId")
         self.model = self.model or event.get("modelVersion")
         kinds = [self._take_candidate(entry) for entry in objects(event.get("candidates"))]
-        if blocked := dig(event, "promptFeedback", "blockReason"):
+        blocked = dig(event, "promptFeedback", "blockReason")
+        if blocked and not str(blocked).endswith("_UNSPECIFIED"):
             self.prompt_blocked = True
             self.first.categorize(blocked, *_blocked(event["promptFeedback"]))
         has_usage = self.note_usage(event.get("usageMetadata"))
@@ -151,9 +152,9 @@ def _take_part(choice: Choice, part: Json) -> int:
     if part.get("thought"):
         choice.has_reasoning = True
         choice.think(part.get("text"))
-    elif any(key in part for key in _MEDIA):
+    elif any(part.get(key) is not None for key in _MEDIA):
         choice.has_media = True
-    elif any(key in part for key in _SERVER_TOOLS):
+    elif any(part.get(key) is not None for key in _SERVER_TOOLS):
         choice.has_server_tools = True
     elif not choice.say(part.get("text")):
         return WAIT

@@ -16,6 +16,9 @@ def _setting(*names: str) -> tuple[Path, ...]:
     return tuple((config, name) for config in _CONFIGS for name in names)
 
 
+_FORMATS = _setting("responseFormat", "response_format")
+
+
 class GeminiRequest(Request):
     CAP = _setting("maxOutputTokens", "max_output_tokens")
     STOPS = _setting("stopSequences", "stop_sequences")
@@ -35,6 +38,14 @@ class GeminiRequest(Request):
     @property
     def stream(self) -> bool:
         return self.route.path.endswith(":streamGenerateContent")
+
+    @property
+    def wants_json(self) -> bool:
+        wanted = self.find(_FORMATS)
+        formats = objects(wanted if isinstance(wanted, list) else [wanted])
+        texts = objects([entry.get("text") for entry in formats])
+        types = (str(text.get("mimeType") or text.get("mime_type")).lower() for text in texts)
+        return super().wants_json or any(kind.endswith("json") for kind in types)
 
     @property
     def turns(self) -> list[Json]:

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from lastword.dialects.problems import filtered_categories, problem_in
-from lastword.dialects.reader import CALL, FLOW, IDLE, LAST, WAIT, Call, Choice, Reader
+from lastword.dialects.problems import filtered_categories, has_error, own_problem, problem_in
+from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Choice, Reader
 from lastword.ending import Usage
 from lastword.jsontext import Json, dig, objects
 
@@ -151,10 +151,9 @@ class ChatReader(Reader):
         if choice.end(entry.get("finish_reason")):
             kind = max(kind, WAIT)
             _take_native_reason(choice, entry)
-        if entry.get("error"):
-            self.fail(problem_in(entry))
-            return LAST
-        return kind
+            if entry.get("matched_stop") == "NaN happened":  # SGLang labels this `stop`.
+                return self.fail(own_problem("The model's output turned to NaN.", transient=True))
+        return self.fail(problem_in(entry)) if has_error(entry) else kind
 
     def _take_content(self, choice: Choice, entry: Json) -> int:
         delta = entry.get("delta")
@@ -196,8 +195,9 @@ def _take_text(choice: Choice, content: Any) -> bool:
     if not isinstance(content, list):
         return choice.say(content)
     for part in objects(content):
-        if part.get("type") == "thinking":
-            for thought in objects(part.get("thinking")):
+        if part.get("type") in ("thinking", "reasoning"):  # Mistral's and Databricks' words.
+            choice.has_reasoning = True
+            for thought in objects(part.get("thinking") or part.get("summary")):
                 choice.think(thought.get("text"))
         elif "text" in part:
             choice.say(part["text"])

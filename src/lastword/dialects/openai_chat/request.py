@@ -11,6 +11,8 @@ from lastword.jsontext import objects
 
 OPENAI_DOMAINS = ("openai.com", "openai.azure.com", "cognitiveservices.azure.com")
 _OLD_CAP, _NEW_CAP = ("max_tokens",), ("max_completion_tokens",)
+# These reject a field that they do not know, such as the prefill flags of vLLM.
+_STRICT_DOMAINS = ("groq.com", "cerebras.ai", "fireworks.ai")
 _PREFILL_FLAGS = ("prefix", "partial")
 
 
@@ -60,6 +62,8 @@ class ChatRequest(Request):
         )
 
     def honours_prefill(self) -> bool | None:
+        if self.route.is_at("deepseek.com") and not self.route.path.startswith("/beta/"):
+            return False
         return False if self.route.is_at(*OPENAI_DOMAINS, "googleapis.com") else None
 
     def corrected(self, problem: Problem) -> Self | None:
@@ -75,6 +79,8 @@ class ChatRequest(Request):
             flag = "prefix"
         elif route.is_at("moonshot.ai", "moonshot.cn", "aliyuncs.com"):
             flag = "partial"
+        elif route.is_at(*_STRICT_DOMAINS):
+            return request
         else:
             flags = {"continue_final_message": True, "add_generation_prompt": False}
             return request.with_fields(request.fields | flags)

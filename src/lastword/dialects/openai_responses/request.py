@@ -27,6 +27,10 @@ class ResponsesRequest(Request):
         # llama.cpp wants the type on every item once the list has an assistant's.
         return [{"type": "message", **turn} if "role" in turn else turn for turn in super().turns]
 
+    @property
+    def may_be_empty(self) -> bool:
+        return self.get("prompt_cache_options", "prewarm") is True or super().may_be_empty
+
     def is_tool_result(self, turn: Json) -> bool:
         return str(turn.get("type")).endswith(("_output", "_approval_response"))
 

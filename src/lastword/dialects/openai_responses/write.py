@@ -121,7 +121,7 @@ class ResponsesWriter(BlockWriter):
         """Dropped: its offsets count from the start of the later attempt's text."""
 
     def carry_outside(self, event: Json) -> None:
-        if event.get("type") in ENDINGS:
+        if str(event.get("type")) in ENDINGS:
             self.close_dangling()
             response = event["response"]
             if self.continuing:

@@ -1,0 +1,37 @@
+"""What the trace of a Bedrock guardrail shows, on Converse and on InvokeModel."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lastword.jsontext import Json, dig
+
+
+class Trace(NamedTuple):
+    only_masked: bool
+    prompt_blocked: bool
+    categories: list[Any]
+
+
+def read_trace(trace: Any) -> Trace:
+    guardrail = dig(trace, "guardrail")
+    on_input = list(_findings(guardrail, "inputAssessment", "input"))
+    findings = on_input + list(_findings(guardrail, "outputAssessments", "outputs"))
+    blocks = [found for found in findings if found["action"] == "BLOCKED"]
+    return Trace(
+        only_masked=not blocks and any(found["action"] == "ANONYMIZED" for found in findings),
+        prompt_blocked=any(found["action"] == "BLOCKED" for found in on_input),
+        categories=[found.get("name") or found.get("type") for found in blocks],
+    )
+
+
+def _findings(guardrail: Any, *assessments: str) -> Iterator[Json]:
+    """Everything in these assessments that has an action."""
+    left = [dig(guardrail, name) for name in assessments]
+    while left:
+        node = left.pop()
+        if isinstance(node, list):
+            left += node
+        elif isinstance(node, dict) and "action" in node:
+            yield node
+        elif isinstance(node, dict):
+            left += node.values()
