@@ -153,7 +153,7 @@ async def measure(names, parts, quick):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("gateways", nargs="*", help=f"of: {', '.join(RIVALS)}")
-    parser.add_argument("--quick", action="store_true", help="3 minutes in place of 20")
+    parser.add_argument("--quick", action="store_true", help="3 minutes in place of 16")
     parser.add_argument("--only", default=",".join(PARTS), help=f"of: {','.join(PARTS)}")
     options = parser.parse_args()
     parts = options.only.split(",")
