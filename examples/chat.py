@@ -1,6 +1,6 @@
 """A streaming chat page that carries on across a dropped connection, and marks what it cannot mend.
 
-    pip install lastword openai aiohttp
+    pip install . openai aiohttp
     python examples/chat.py 8000
 
 With neither OPENAI_API_KEY nor OPENAI_BASE_URL set, a fake provider answers: it drops the

@@ -1,6 +1,6 @@
 """Turns a folder of invoices into JSON, and parks each one that fails, with the reason.
 
-    pip install lastword openai
+    pip install . openai
     python examples/nightly_extraction.py examples/invoices out
 
 A second run tries only what is not done. With neither OPENAI_API_KEY nor OPENAI_BASE_URL set, a

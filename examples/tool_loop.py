@@ -1,6 +1,6 @@
 """An agent that writes files, and never runs half a call.
 
-    pip install lastword anthropic
+    pip install . anthropic
     python examples/tool_loop.py out "Write a short story to story.txt."
 
 With neither ANTHROPIC_API_KEY nor ANTHROPIC_BASE_URL set, a fake provider answers. MODEL names the

@@ -15,7 +15,8 @@ Json = dict[str, Any]
 _decode = msgspec.json.Decoder().decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _encode = msgspec.json.Encoder().encode
-_OPENS_STRUCTURE = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*["{\[])')
+_BEFORE_JSON = re.compile(r"\s*(?:<think>.*?</think>\s*)?(?:```(?:json)?\s*)?", re.DOTALL)
+_OPENS_STRUCTURE = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["{\[]|-?[\d.]+\s*,)')
 
 
 class TooDeep(ValueError):
@@ -56,9 +57,15 @@ def parses(text: str) -> bool:
     return True
 
 
+def past_preamble(text: str) -> str:
+    """The text after any inline reasoning and opening fence, where JSON would begin."""
+    found = _BEFORE_JSON.match(text)
+    return text[found.end() :] if found else text
+
+
 def opens_structure(text: str) -> bool:
-    """Whether the text begins as a JSON object, or an array of strings or structures."""
-    return _OPENS_STRUCTURE.match(text) is not None
+    """Whether the text begins as a JSON object or array, and not as prose in brackets."""
+    return _OPENS_STRUCTURE.match(past_preamble(text)) is not None
 
 
 def is_unclosed(text: bytes | str) -> bool:

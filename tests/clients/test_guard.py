@@ -138,6 +138,13 @@ def test_closing_from_another_thread_repairs_nothing(fake):
     assert fake.wait_idle() and len(fake.requests) == 1
 
 
+def test_closing_during_a_wait_sends_nothing_more(fake):
+    fake.answer().rate_limit(at=5, retry_after=50)
+    stream = guarded(fake).chat.completions.create(**ask(), stream=True)
+    threading.Timer(0.3, stream.close).start()
+    assert text_of(stream) == TEXT[:20] and len(fake.requests) == 1
+
+
 @pytest.mark.parametrize("stream", [False, True])
 async def test_cancelling_closes_the_upstream(fake, stream):
     fake.answer().stall(at=5)

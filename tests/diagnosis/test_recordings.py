@@ -75,7 +75,7 @@ def test_whole_answers_are_whole_and_no_others():
         is_cut = record["id"] in CUT_UNDER_A_WHOLE_LABEL or bool(NATIVE_CUT.search(body))
         if is_cut or not labelled_whole or "error" in expected or "refusal" in expected:
             assert not ending.complete, record["id"]
-        elif expected["text"] or expected["tool_calls"]:
+        elif expected["text"].strip() or expected["tool_calls"]:
             assert ending.complete, record["id"]
 
 

@@ -22,6 +22,11 @@ CUT = "The valve opens when the pressure inside the"
 JSON_MODE = {"response_format": {"type": "json_object"}}
 AFTER_TOOL = {"messages": [{"role": "tool", "content": "ok"}]}
 THOUGHT = {"type": "thinking", "thinking": "Hm.", "signature": "s"}
+LONG = "Here is a first line that is long enough.\n"
+TOOLS = [
+    {"function": {"name": "other", "parameters": {"required": ["more"]}}},
+    {"function": {"name": "write_file", "parameters": {"required": ["path", "text"]}}},
+]
 LOOP = "Check the key again. " * 20
 
 
@@ -176,7 +181,36 @@ CASES = [
     (chat('{"a": 1'), ask(**JSON_MODE), "error", "unclosed_json"),
     (chat('{"a": 1'), ask(response_format={"type": "text"}), "stop (end_turn)", None),
     (chat("Sure! ```json\n{}\n```"), ask(**JSON_MODE), "stop (end_turn)", None),
+    (chat('```json\n{"a": {"b": 1'), ask(stop=["}"]), "error (stop_sequence)", "unclosed_json"),
+    (chat('```json\n{"a": 1'), ask(stop=["}"]), "stop", None),
+    (chat('{"a": [1'), ask(stop=[" ],"]), "error (stop_sequence)", "unclosed_json"),
+    (chat('{"a": [1', choice={"matched_stop": 7}), ask(stop=["]"]), "stop (end_turn)", None),
+    (message('{"a": [1', "stop_sequence"), ask(output_format={"a": 1}), "error (stop_sequence)", "unclosed_json"),
+    # Far past the cap, and other near misses
+    (capped(LONG + CUT, 200), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(LONG + "| a | b", 200), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(LONG + "- salt (or", 200), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(LONG + "- " + CUT, 24), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(LONG + "- " + CUT, 25), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped(LONG + "| a | b |", 200), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped(LONG + CUT + " https://example.com/a", 200), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped(LONG + CUT + " 🌻", 200), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped("<think>Let me see."), ask(max_tokens=20), "length (reasoning_budget)", "text_at_cap"),
+    (chat("\n"), ask(), "error (empty_output)", "no_output"),
+    (calling('{"path": "a"}'), ask(max_tokens=20, tools=TOOLS), "length (output_budget)", "broken_arguments"),
+    (calling('{"path": "a"}'), ask(max_tokens=21, tools=TOOLS), "tool_use", None),
+    (calling('{"path": "a", "text": ""}'), ask(max_tokens=20, tools=TOOLS), "tool_use", None),
+    (chat(None, "tool_calls", tool_calls=[function("{}", None)]), None, "error (malformed_tool_call)", "broken_arguments"),
+    (sse(chunk("a", "eos"), chunk("", "length"), chunk("", "stop")), None, "length", "native_reason"),
+    (sse(chunk("a", "length"), chunk("", "refusal"), chunk("", "content_filter")), None, "refusal", "native_reason"),
+    (capped("0" * 31, 0), None, "stop", None),
+    (unlabelling(CUT, 8) | {"usage": {"input_tokens": 248, "output_tokens": 8}}, None, "length (context_window)", "text_at_window"),
     # The causes of length
+    (message(CUT, "max_tokens", usage={"input_tokens": 5, "cache_read_input_tokens": 500, "output_tokens": 7}), ask(max_tokens=99), "length (context_window)", None),
+    ({"choices": [{"text": CUT, "finish_reason": "length"}], "usage": chat_usage(16)}, None, "length (output_budget)", None),
+    (sse(*[chunk(reasoning="a")] * 5, *[chunk("a")] * 5, chunk(None, "length")), ask(max_tokens=10), "length (output_budget)", None),
+    (capped("So", 20, "length", reasoning=20), None, "length (reasoning_budget)", None),
+    (chat(" <think>Hm", "length"), None, "length (reasoning_budget)", None),
     (capped(CUT, 20, "length"), ask(max_tokens=20), "length (output_budget)", None),
     (capped(CUT, 18, "length"), ask(max_tokens=20), "length (output_budget)", None),
     (capped(CUT, 17, "length"), ask(max_tokens=20), "length", None),
@@ -226,6 +260,9 @@ def test_no_word_has_two_meanings():
     [
         ("ab" * 150, 2),
         ("ab" * 149, None),
+        ("".join(f"{n:03} and the same long ending\n" for n in range(4)) * 3, 116),
+        ("".join(map(str, range(700)))[:1990] * 3, 1990),
+        ("".join(map(str, range(900)))[:2001] * 3, None),
         ("Intro. " + "0" * 300 + "\ufffd", 1),
         ("".join(map(str, range(200))) * 3, 490),
         ("".join(map(str, range(200))) * 2, None),
@@ -262,6 +299,37 @@ def test_a_servers_own_reasons():
 def test_advice_gives_the_numbers_and_the_fix(body, request_, phrases):
     advice = lastword.diagnose(body, request_).advice
     assert all(phrase in advice for phrase in phrases), advice
+
+
+def test_an_endings_other_fields():
+    blocked = {"hate": {"filtered": True}, "violence": {"filtered": False}}
+    error = {
+        "message": "No.",
+        "code": "content_filter",
+        "innererror": {"content_filter_result": blocked},
+    }
+    ending = lastword.diagnose({"error": error})
+    assert (ending.categories, ending.detail, ending.dialect) == (("hate",), "No.", "openai-chat")
+    filtered = chat("", "content_filter", choice={"content_filter_results": blocked})
+    assert lastword.diagnose(filtered).categories == ("hate",)
+    assert lastword.diagnose(chat(None, refusal="No.")).refusal == "No."
+    assert lastword.diagnose(chat(choice={"stop_reason": "x"}), ask(stop="y")).stop_sequence is None
+    assert lastword.diagnose(chat()).advice == ""
+
+
+def test_arguments_that_come_as_a_value():
+    calls = [{"functionCall": {"name": "f", "args": args}} for args in ({"a": 1}, {})]
+    assert lastword.tool_calls(gemini(calls)) == [
+        lastword.ToolCall(None, "f", {"a": 1}, '{"a":1}'),
+        lastword.ToolCall(None, "f", {}, "{}"),
+    ]
+    assert lastword.diagnose(calling("", "length")).tool_calls[0].arguments is None
+
+
+def test_each_choice_is_judged_alike():
+    body = sse(chunk("a", "eos_reached"), chunk("b", "eos_reached", 1))
+    assert lastword.diagnose(body, reasons={"eos_reached": "stop"}).text == "a"
+    assert lastword.diagnose(body, reasons={"eos_reached": "stop"}).complete
 
 
 def test_a_long_reason_is_bounded_and_kept_out_of_the_advice():

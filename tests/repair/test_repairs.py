@@ -348,6 +348,7 @@ def test_the_two_clocks(fake, asynchronous):
         fake.answer().stall(**stall)
         seen, ending, taken = run(fake, CHAT, policy, stream=True, asynchronous=asynchronous)
         assert seen.text == TEXT
+        assert len(taken) == 1 or "_timeout (0.4 s)" in ending.attempts[0].advice
         return ending.attempts[0].cause if len(taken) > 1 else None
 
     assert actions(Policy(idle_timeout=0.4), at=60) == "stalled"

@@ -1,7 +1,7 @@
 """What the sync and async drivers share: a call, the caller's context, and how it ends."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import copy_context
 from typing import Protocol
 
@@ -14,6 +14,8 @@ from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending
 from lastword.policy import Policy
 from lastword.repair.call import Call, Done, Send
+
+_LONGEST_NAP = 0.1
 
 Head = tuple[int, Mapping[str, str]]
 
@@ -65,6 +67,12 @@ class Exchange:
             elif step.untouched and (step.outcome != "whole" or call.policy.observing):
                 self._error = None if type(error) is TimeoutError else error
         return step
+
+    def naps(self, wait: float) -> Iterator[float]:
+        """A wait in short pieces, so that it ends when another thread or task closes the call."""
+        until = time.monotonic() + wait
+        while not self.call.left and (left := until - time.monotonic()) > 0:
+            yield min(left, _LONGEST_NAP)
 
     def raise_if_failed(self) -> None:
         error, self._error = self._error, None

@@ -79,7 +79,7 @@ class HttpUpstream(_HttpUpstream):
     def interrupt(self) -> None:
         response = self.response
         # An HTTP/2 connection carries other calls too.
-        if response is not None and not response.is_closed and response.http_version == "HTTP/1.1":
+        if response is not None and not response.is_closed and response.http_version != "HTTP/2":
             with suppress(KeyError, AttributeError, OSError):
                 connection = response.extensions["network_stream"].get_extra_info("socket")
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)

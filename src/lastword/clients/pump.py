@@ -47,7 +47,7 @@ def pump(exchange: Exchange, upstream: Upstream) -> Generator[bytes, None, None]
                 if call.streaming and not opened:
                     opened = True
                     yield b""
-                if not call.over:
+                if not (call.over or call.left):
                     feed, chunks = call.feed, upstream.chunks()
                     if call.has_clocks:
                         chunks = patiently(chunks, call, upstream.interrupt)
@@ -64,7 +64,8 @@ def pump(exchange: Exchange, upstream: Upstream) -> Generator[bytes, None, None]
             upstream.close()
             if step.out:
                 yield step.out
-            time.sleep(step.wait)
+            for nap in exchange.naps(step.wait):
+                time.sleep(nap)
             body = step.body
         if call.left or not (done := exchange.done):
             return
@@ -97,7 +98,7 @@ async def pump_async(exchange: Exchange, upstream: AsyncUpstream) -> AsyncGenera
                 if call.streaming and not opened:
                     opened = True
                     yield b""
-                if not call.over:
+                if not (call.over or call.left):
                     feed, chunks = call.feed, upstream.chunks()
                     if call.has_clocks:
                         chunks = patiently_async(chunks, call)
@@ -114,7 +115,8 @@ async def pump_async(exchange: Exchange, upstream: AsyncUpstream) -> AsyncGenera
             await upstream.close()
             if step.out:
                 yield step.out
-            await anyio.sleep(step.wait)
+            for nap in exchange.naps(step.wait):
+                await anyio.sleep(nap)
             body = step.body
         if call.left or not (done := exchange.done):
             return

@@ -81,6 +81,8 @@ def _for_length(e: Evidence, cause: Cause | None) -> str:
 
 def _for_other(e: Evidence, finish: Finish, cause: Cause | None) -> str:
     match finish:
+        case Finish.INTERRUPTED if e.choice.refusal:
+            return "The response stopped in the middle of a refusal. A retry will not help."
         case Finish.INTERRUPTED:
             how = "went silent" if cause is Cause.STALLED else "stopped"
             return (

@@ -15,6 +15,8 @@ LEAST_TELLING_CAP = 8
 """Below this, a whole one-word answer often fills the cap."""
 
 _SENTENCE_END = re.compile(r"""[.!?…。！？؟।](?:["'”’»)\]）」』*_`]|\[\d+\])*\Z|\n\s*```\Z""")
+_NEAR_CAP = 1.1
+_ITEM_OR_LINK = re.compile(r"\A(?:[-*+•#]|\d+[.)])|://\S*\Z")
 _LIST_MARKER = re.compile(r"(?:^|\n)[\s#*]*\d+\.\Z")
 
 
@@ -71,7 +73,23 @@ class Evidence(Struct):
             return True
         # Past the cap, the count holds something that the cap does not apply to.
         visible = (self.reader.visible_tokens(self.usage) or 0) // len(self.reader.choices)
-        return visible >= cap and len(self.text.encode()) >= 2 * cap
+        if visible < cap or len(self.text.encode()) < 2 * cap:
+            return False
+        # Far past it, the cap was ignored or the count is a sum, so the text must show the cut.
+        return visible <= _NEAR_CAP * cap + 2 or self._breaks_off
+
+    @property
+    def _breaks_off(self) -> bool:
+        """Unlike a list, a table, a link or an emoji, with which whole answers often end."""
+        line = self.text.rstrip().rpartition("\n")[2].strip()
+        if self.text.count("```") % 2 or line.count("(") > line.count(")"):
+            return True
+        if line.startswith("|"):
+            return not line.endswith("|")
+        is_prose = (
+            not _ITEM_OR_LINK.search(line[:8] + " " + line[-200:]) and len(line.encode()) > 32
+        )
+        return line.endswith((",", "，")) or (is_prose and line[-1].isalnum())
 
     @property
     def ends_sentence(self) -> bool:
@@ -79,8 +97,8 @@ class Evidence(Struct):
             return False  # The next paragraph or sentence had begun.
         text = self.text.rstrip()
         tail = text[-80:]
-        in_code = text.count("```") % 2
-        return bool(_SENTENCE_END.search(tail)) and not (in_code or _LIST_MARKER.search(tail))
+        is_open = text.count("```") % 2 or text.count("<think>") > text.count("</think>")
+        return bool(_SENTENCE_END.search(tail)) and not (is_open or _LIST_MARKER.search(tail))
 
     @property
     def matched_stop(self) -> str | None:

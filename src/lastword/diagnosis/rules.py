@@ -11,11 +11,11 @@ from lastword.diagnosis.causes import total_tokens
 from lastword.diagnosis.evidence import LEAST_TELLING_CAP, Evidence
 from lastword.dialects.reasons import Meaning
 from lastword.ending import WHOLE, Cause, Finish
-from lastword.jsontext import is_unclosed, parses
+from lastword.jsontext import is_unclosed, parses, past_preamble
 
 _LENGTH = Meaning(Finish.LENGTH)
 _RUN = re.compile(r"(.{1,12})\1{29}\Z", re.DOTALL)
-_OPENS_JSON = re.compile(r"\s*[{\[]").match
+_MAY_OPEN_JSON = re.compile(r"\s*[{\[`<]").match
 _MALFORMED_CALL = Meaning(Finish.ERROR, Cause.MALFORMED_TOOL_CALL)
 _OWN_STOP_STRING = Meaning(Finish.ERROR, Cause.STOP_SEQUENCE)
 
@@ -57,9 +57,13 @@ def _broken_arguments(e: Evidence, verdict: Meaning) -> Meaning | None:
     if not e.calls:
         return None
     if not e.has_broken_call:
-        # Empty arguments on the very last token of the budget are a call cut after its name.
-        cut_after_name = not e.calls[-1].raw_arguments and e.spent and e.spent == e.cap
-        return _LENGTH if cut_after_name else None
+        # Arguments that were cut can still parse: a server may close them, or send none.
+        last = e.calls[-1]
+        if not e.spent or e.spent != e.cap:
+            return None
+        required = e.request.required_arguments(last.name) if e.request else []
+        lacks_one = isinstance(last.arguments, dict) and not last.arguments.keys() >= set(required)
+        return _LENGTH if lacks_one or not last.raw_arguments else None
     if e.at_cap:
         return _LENGTH
     return _OWN_STOP_STRING if e.stop_cause() is Cause.STOP_SEQUENCE else _MALFORMED_CALL
@@ -76,7 +80,7 @@ def _missing_calls(e: Evidence, verdict: Meaning) -> Meaning | None:
 
 
 def _no_output(e: Evidence, verdict: Meaning) -> Meaning | None:
-    if e.text or e.choice.has_media or e.choice.has_server_tools:
+    if (e.text and not e.text.isspace()) or e.choice.has_media or e.choice.has_server_tools:
         return None
     stopped = e.stop_cause() is Cause.STOP_SEQUENCE
     if e.at_cap and not stopped and (e.reasoned or e.spent == e.cap):
@@ -113,7 +117,7 @@ def _unclosed_json(e: Evidence, verdict: Meaning) -> Meaning | None:
     if not _is_cut_json(e.text):
         return None
     stops = e.possible_stops()
-    if any(parses(e.text + stop) for stop in stops):
+    if any(parses(past_preamble(e.text) + stop) for stop in stops):
         return None
     asked_for_json = e.request and e.request.wants_json
     if stops and (asked_for_json or any(stop.strip()[:1] in ("}", "]") for stop in stops)):
@@ -124,7 +128,10 @@ def _unclosed_json(e: Evidence, verdict: Meaning) -> Meaning | None:
 
 
 def _is_cut_json(text: str) -> bool:
-    return _OPENS_JSON(text) is not None and is_unclosed(text)
+    if not _MAY_OPEN_JSON(text):
+        return False
+    start = past_preamble(text)
+    return start.startswith(("{", "[")) and is_unclosed(start)
 
 
 class Rule(NamedTuple):

@@ -29,6 +29,9 @@ class Editor:
             if isinstance(holder := dig(body, *parent), dict):
                 holder.pop(key, None)
 
+    def drop_unanswered(self, body: Json) -> None:
+        """Drops the server's own calls that have no result, which no history may hold."""
+
     def set_reason(self, body: Json, reason: str) -> None:
         put(body, self.REASON, reason)
 

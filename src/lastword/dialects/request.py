@@ -101,6 +101,11 @@ class Request:
         return self.get("stream") is True
 
     @property
+    def reads_only_events(self) -> bool:
+        """The openai and anthropic SDKs see an empty stream where there is a plain body."""
+        return "x-stainless-lang" in self.route.headers
+
+    @property
     def cap(self) -> int | None:
         cap = self.find(self.CAP)
         return int(cap) if type(cap) in (int, float) and 0 <= cap < 10**15 else None
@@ -134,7 +139,23 @@ class Request:
 
     @property
     def can_continue(self) -> bool:
-        return not (self.wants_json or self.find(self.PER_TOKEN_DATA))
+        last = dig(self.turns, -1) or {}
+        prefill = last.get("content") if last.get("role") == self.ASSISTANT else None
+        prefills_json = isinstance(prefill, str) and prefill.lstrip()[:1] in ("{", "[")
+        return not (self.wants_json or prefills_json or self.find(self.PER_TOKEN_DATA))
+
+    def required_arguments(self, tool: str) -> list[str]:
+        """Every API nests a tool's name and schema in its own way, so they are searched for."""
+        left: list[tuple[Any, bool]] = [(self.get("tools") or self.get("toolConfig"), False)]
+        for node, is_named in left:
+            if isinstance(node, dict):
+                if is_named and isinstance(required := node.get("required"), list):
+                    return [name for name in required if isinstance(name, str)]
+                is_named |= node.get("name") == tool
+                left += [(value, is_named) for key, value in node.items() if key != "properties"]
+            elif isinstance(node, list):
+                left += [(item, is_named) for item in node]
+        return []
 
     @property
     def can_instruct(self) -> bool:
@@ -239,6 +260,10 @@ class Request:
         if answer is None:
             return self.with_text("user", "\n\n" + instruction)
         return self.with_text(self.ASSISTANT, answer).with_text("user", instruction)
+
+    def with_server_results(self, reader: Reader) -> Self:
+        """Adds the results that a paused turn's calls have had since, so that text may follow."""
+        return self
 
     def resumed(self, reader: Reader) -> Self | None:
         """The request by which the provider itself picks this turn up, if it offers one."""

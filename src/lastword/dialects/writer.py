@@ -135,6 +135,8 @@ class BlockWriter(Writer):
         self.open: dict[int, BlockType] = {}
         self.dangling: set[int] = set()
         """Open blocks that no upstream event will close."""
+        self.cited: set[int] = set()
+        """Blocks whose citations would cover whatever text were added to them."""
         self._awaits_signature = False
         self._named: dict[Any, int] = {}
         self._moved: dict[Any, int] = {}
@@ -196,17 +198,10 @@ class BlockWriter(Writer):
         if place is None:
             self.carry_outside(event)
         elif self._joined and place.key == self._joined.key:
+            # Its citations are dropped: they count from, or cover, text that is not ours.
             if place.text and with_text:
                 self.text(place.text)
-            elif place.phase == "delta" and not place.text:
-                self.carry_annotation(event)
         elif (index := self._index_for(place)) is not None:
-            self.renumber(event, index)
-            self.emit(event)
-
-    def carry_annotation(self, event: Json) -> None:
-        """Writes what a later attempt adds to the joined block, other than text."""
-        if (index := self._open_text()) is not None:
             self.renumber(event, index)
             self.emit(event)
 
@@ -233,7 +228,7 @@ class BlockWriter(Writer):
 
     def _open_text(self) -> int | None:
         last = self.next_index - 1
-        return last if self.open.get(last) == "text" else None
+        return last if self.open.get(last) == "text" and last not in self.cited else None
 
     def _index_for(self, place: Place) -> int | None:
         key = str(place.key)

@@ -11,6 +11,7 @@ from lastword.record import Action, AttemptRecord
 from lastword.repair.seam import Seam
 
 UNEDITABLE = "The request or the response is not shaped as its API documents."
+BLOCKED = (Finish.CONTENT_FILTER, Finish.REFUSAL)
 
 _BYTES_PER_TOKEN = 4
 _BROKE_OFF = (
@@ -36,8 +37,8 @@ class Attempt:
     streamed = False
     seam: Seam | None = None
     """Joins this attempt's text to the text that is kept."""
-    only_calls_matter = False
-    """The caller has the text that led to a cut call, so other text need not match it."""
+    cut_call: str | None = None
+    """The name of the cut call that the kept text led to; "" if it had none yet."""
     joined = True
     """Its content belongs to the answer: there is no seam, or the seam holds."""
     mismatched = False
@@ -53,16 +54,20 @@ class Attempt:
         self.reader = reader
         self.sent_at = self.heard_at = self.ended_at = 0.0
 
-    def await_seam(self, seam: Seam, *, only_calls_matter: bool = False) -> None:
-        self.seam, self.joined, self.only_calls_matter = seam, False, only_calls_matter
+    def await_seam(self, seam: Seam, cut_call: str | None = None) -> None:
+        self.seam, self.joined, self.cut_call = seam, False, cut_call
 
     def close_seam(self, *, calls_follow: bool) -> str:
         """Settles the seam, and returns the last of the new text."""
         assert self.seam
-        self.mismatched = self.seam.failed
+        self.mismatched |= self.seam.failed
         rest = self.seam.finish(calls_follow or self.ending.complete, calls_follow=calls_follow)
-        self.joined = self.seam.joined or (calls_follow and self.only_calls_matter)
-        return rest
+        choice = self.reader.first
+        name = next((call.name for call in choice.calls.values()), None)
+        # Other words are fine only before the call that the caller's text led to.
+        same_call = calls_follow and self.cut_call is not None and self.cut_call in ("", name)
+        self.joined = (self.seam.joined or same_call) and not choice.has_media
+        return rest if self.joined else ""
 
     def refuse(self, problem: str) -> None:
         self.reader.fail(own_problem(problem, transient=False))
@@ -75,7 +80,12 @@ class Attempt:
     @property
     def seam_refused(self) -> bool:
         """The reply did not join through its own fault, and not because it broke off."""
-        return not self.joined and (self.mismatched or self.ending.cause not in _BROKE_OFF)
+        broke_off = self.ending.cause in _BROKE_OFF and not self.mismatched
+        return self.answered and not (self.joined or broke_off)
+
+    @property
+    def was_blocked(self) -> bool:
+        return self.ending.finish in BLOCKED
 
     @property
     def verdict(self) -> Ending:

@@ -3,7 +3,7 @@
 from typing import Self
 
 from lastword.diagnosis import is_cut_response, overall, read_into
-from lastword.ending import Ending
+from lastword.ending import Ending, Finish
 from lastword.framing.base import BLANK
 from lastword.jsontext import Json, dumps, loads, objects
 from lastword.repair.attempt import Attempt
@@ -108,6 +108,8 @@ class BufferedDraft(Draft):
         if self._editable:
             body = loads(self._edited_body())
             self.dialect.editor.drop_calls(body)
+            if self.attempt.ending.finish is not Finish.PAUSE:
+                self.dialect.editor.drop_unanswered(body)
             if self.spare.endswith(HALF_CHARACTER):
                 self.dialect.editor.trim_text(body, HALF_CHARACTER)
             self._base = self._body = dumps(body)

@@ -28,7 +28,7 @@ from lastword.repair.draft import Draft, Feed
 from lastword.repair.passing import is_the_sdks_error, is_worth_reading, outcome_if_wanted
 from lastword.repair.planner import Planner
 from lastword.repair.stream import StreamDraft
-from lastword.repair.summary import failure, with_totals
+from lastword.repair.summary import aborted_loop, failure, timed_out, with_totals
 
 _CLOCK_SLACK = 0.05
 
@@ -239,8 +239,10 @@ class Call:
             reader.problem.retry_after = attempt.retry_after
         stalled = broke is Cause.STALLED
         attempt.ending = judge(reader, attempt.request, self._reasons, stalled=stalled)
+        if attempt.ending.cause is Cause.STALLED and self.has_clocks:
+            attempt.ending = timed_out(attempt, self.policy)
         if attempt.looped and not attempt.ending.complete:
-            attempt.ending = _aborted_loop(attempt.ending, attempt.looped)
+            attempt.ending = aborted_loop(attempt.ending, attempt.looped)
 
     def _passes_through(self, now: float, broke: Cause | None) -> bool:
         """HTTP and connection errors before the first answer are for the SDK to handle."""
@@ -278,7 +280,9 @@ class Call:
         self._draft = draft
         if policy.on_incomplete != "raise":
             marker = policy.marker if policy.on_incomplete == "mark" else ""
-            if draft.cut_short(ending, marker, self._usage() if len(self.attempts) > 1 else None):
+            # Text that a filter ended must not go out under an earlier, milder reason.
+            told = draft.attempt.verdict if draft.attempt.was_blocked else ending
+            if draft.cut_short(told, marker, self._usage() if len(self.attempts) > 1 else None):
                 return self._done(draft.take(last=True), ending, "marked")
         draft.abandon(ending)
         return self._done(draft.take(last=True), ending, "raised")
@@ -299,11 +303,3 @@ def _http_problem(body: bytes, status: int) -> Problem:
     except ValueError:
         error = body[:2000].decode(errors="replace")
     return problem_in(error[0] if isinstance(error, list) and error else error, status)
-
-
-def _aborted_loop(ending: Ending, period: int) -> Ending:
-    advice = (
-        f"The model repeated itself with a period of {period:,} characters, so the request was "
-        "ended. Change the prompt, the temperature or the repetition penalty."
-    )
-    return structs.replace(ending, finish=Finish.LENGTH, cause=Cause.REPETITION_LOOP, advice=advice)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lastword.repair import landmarks
 from lastword.repair.overlap import Quotation
-from lastword.repair.seam import PrefillSeam, QuoteSeam, ReplaySeam, Seam
+from lastword.repair.seam import BlankSeam, PrefillSeam, QuoteSeam, ReplaySeam, Seam
 
 PROBE_QUESTION = "Count from 1 to 10, separated by commas."
 PROBE_PREFILL = "1, 2, 3, 4,"
@@ -77,6 +77,8 @@ def choose(
     `last_piece` is the text's last stream delta, if known. `prefill` says that the server honours
     prefill, and `failed` lists the actions already tried at this seam.
     """
+    if text.isspace():
+        return Continuation("replay", None, None, BlankSeam(text)) if can_replay else None
     untried = list(failed)
     for action in _actions(text, deterministic):
         if action in untried:
@@ -109,6 +111,8 @@ def _actions(text: str, deterministic: bool) -> Iterator[str]:
 
 
 def _quote(text: str, tries: int) -> Continuation | None:
+    if landmarks.THINK.match(text) and not landmarks.THINK_END.search(text):
+        return None  # A new turn would answer, where the text is still thinking.
     wording = WORDINGS[min(tries, len(WORDINGS) - 1)]
     tail = landmarks.tail(text, wording.tail_letters)
     if tail is None or len(tail.strip()) < _SHORTEST_QUOTE:

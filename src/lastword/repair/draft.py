@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Self
 
 from lastword.dialects import Dialect
-from lastword.ending import WHOLE, Cause, Ending, Finish
+from lastword.ending import WHOLE, Cause, Ending
 from lastword.jsontext import Json
 from lastword.limits import Limits
 from lastword.policy import Policy
-from lastword.repair.attempt import Attempt
+from lastword.repair.attempt import BLOCKED, Attempt
 
 HALF_CHARACTER = "\ufffd"
 
@@ -28,8 +28,8 @@ class Draft(ABC):
     settled = ""
     kept = ""
     spare = ""
-    led_to_call = False
-    """The text was whole, and what was cut is a tool call after it."""
+    cut_call: str | None = None
+    """Set if the text was whole, and a tool call after it was cut: its name, if known."""
     _is_junk = False
 
     def __init__(self, dialect: Dialect, policy: Policy, limits: Limits) -> None:
@@ -65,7 +65,7 @@ class Draft(ABC):
         mine, theirs = (
             (draft.whole_choices, draft.can_keep, len(draft.text)) for draft in (self, other)
         )
-        return self.is_visible or mine >= theirs
+        return self.is_visible or (mine >= theirs and not self.attempt.was_blocked)
 
     @property
     def is_visible(self) -> bool:
@@ -100,7 +100,7 @@ class Draft(ABC):
     def settle(self) -> None:
         """Keeps all of a paused turn."""
         self.keep()
-        self.settled, self.kept, self.led_to_call = self.text, "", False
+        self.settled, self.kept, self.cut_call = self.text, "", None
 
     @abstractmethod
     def deliver(self, usage: Json | None) -> None:
@@ -121,13 +121,13 @@ class Draft(ABC):
     def note_calls(self, *, text_grew: bool) -> None:
         attempt = self.attempt
         if attempt.has_calls or attempt.ending.cause is Cause.MALFORMED_TOOL_CALL:
-            self.led_to_call = True
+            self.cut_call = next((call.name for call in attempt.ending.tool_calls), "")
         elif text_grew:
-            self.led_to_call = False
+            self.cut_call = None
 
     def reason_for(self, ending: Ending) -> str:
         """The provider's reason if it is true, else the dialect's word for such an ending."""
         if isinstance(ending.raw, str) and ending.rule is None and ending.finish not in WHOLE:
             return ending.raw
-        filtered = ending.finish in (Finish.CONTENT_FILTER, Finish.REFUSAL)
+        filtered = ending.finish in BLOCKED
         return self.dialect.writer.FILTERED if filtered else self.dialect.writer.CUT

@@ -6,8 +6,9 @@ through the dialect's writer, which makes them more of the same stream.
 
 from lastword.diagnosis import LIVE_SPAN, loop_period, may_open_response
 from lastword.dialects.reader import CALL, FLOW, IDLE, LAST
+from lastword.dialects.writer import BlockWriter
 from lastword.errors import LimitExceeded
-from lastword.framing import Frame, Framer, framer_for
+from lastword.framing import Frame, Framer, JsonLines, framer_for
 from lastword.jsontext import WRONG_SHAPE, Json, loads
 from lastword.limits import Limits
 from lastword.policy import Policy
@@ -103,6 +104,10 @@ class Inflow:
             if raw and (broke or (carries and self.outlet.dialect.needs_terminator)):
                 raw += self._framer.terminator
             self._take(raw, payload, kind, before)
+        reader = self.attempt.reader
+        is_body = isinstance(self._framer, JsonLines) and reader.is_answer and not reader.problem
+        if is_body and self.attempt.request.reads_only_events:
+            self.attempt.refuse("The upstream sent one body for a stream. Use stream=False.")
 
     def close_seam(self, *, calls_follow: bool) -> None:
         self._from_seam.append(self.attempt.close_seam(calls_follow=calls_follow))
@@ -116,6 +121,16 @@ class Inflow:
             self.outlet.forward(self.held)
         self.drop_held()
         self._released_to = len(self._pieces)
+
+    def release_blocks(self) -> None:
+        """Releases what is held of a paused turn's content, without its ending."""
+        writer = self.outlet.writer(self.attempt)
+        if isinstance(writer, BlockWriter):
+            ends = (
+                at for at, (_, payload, _) in enumerate(self.held, 1) if _in_block(writer, payload)
+            )
+            self.held = self.held[: max(ends, default=0)]
+            self.release()
 
     def drop_held(self) -> None:
         self.held, self._held_size = [], 0
@@ -202,8 +217,9 @@ class Inflow:
         self._locked |= kind >= CALL
         if seam.joined or kind == CALL:
             self.close_seam(calls_follow=kind == CALL)
-        if not attempt.joined and (kind == CALL or (seam.failed and not attempt.only_calls_matter)):
-            attempt.over = True
+        is_settled = kind == CALL or seam.joined or (seam.failed and attempt.cut_call is None)
+        if is_settled and not attempt.joined:
+            attempt.over = attempt.mismatched = True
 
     def _join(self) -> None:
         writer = self.outlet.writer(self.attempt)
@@ -213,6 +229,10 @@ class Inflow:
         if text := "".join(self._from_seam):
             writer.text(text)
         self.outlet.flush()
+
+
+def _in_block(writer: BlockWriter, payload: bytes) -> bool:
+    return payload[:1] == b"{" and writer.locate(loads(payload)) is not None
 
 
 def _unread(payload: bytes) -> int:

@@ -31,6 +31,13 @@ _ABOUT_RESUMING = re.compile(
     r"|\bhere(?: is|'s) the rest\b|\bapologi|继续",
     re.IGNORECASE,
 )
+_ABOUT_THE_CUT = re.compile(
+    r"</think|\b(?:answer|response|reply|message|text|output) (?:was|got|is) (?:cut off|truncated)",
+    re.IGNORECASE,
+)
+_REPORTS_THE_TAIL = re.compile(
+    r"\b(?:stopped|ended|ends|cut off|truncated) (?:at|with|after)\b[^.!?]*\Z", re.IGNORECASE
+)
 _NUMBERED = re.compile(r"\s*\d+[.)、] ?\D")
 
 
@@ -99,15 +106,18 @@ class Quotation:
         return (
             any(sign in after for sign in self._signs_of_going_back(overlap))
             or _talks_of_resuming(overlap, after)
+            or any(sign not in self._text for sign in _ABOUT_THE_CUT.findall(after))
             or (overlap.reopened_fence and self._closes_quotation(after))
             or self._leaves_row_short(after)
             or (not self._nested_fences and landmarks.fences(self._text + after)[1])
             or self._breaks_off(after)
         )
 
-    def can_end(self, overlap: Overlap, after: str) -> bool:
+    def can_end(self, overlap: Overlap, after: str, calls_follow: bool) -> bool:
         """Whether the answer may end with `after`. Models also stop once they have repeated."""
         added = _ELLIPSIS.sub("", after.strip())
+        if calls_follow:
+            return bool(added) or not self._text.rstrip()[-1:].isalnum()
         left_open = self._block is not None and landmarks.in_fence(self._text + after)
         return bool(added) and not (left_open and "```" not in after)
 
@@ -137,6 +147,7 @@ class Quotation:
             and not any(landmarks.is_row(line) or line[0].islower() for line in lines)
             and _PREAMBLE_END.search(lead) is not None
             and not any(words in lead for words in self._wording)
+            and not _REPORTS_THE_TAIL.search(lead)
         )
 
     def _marks_one_place(self, size: int, at_least: float) -> bool:

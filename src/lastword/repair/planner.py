@@ -21,6 +21,8 @@ _FIRST_BACKOFF = 0.5
 _WORDS_PER_TOKEN = 0.5  # About two thirds of the true rate, since models overshoot.
 _SHORTEN = "Keep your whole answer under {words} words, and bring it to a proper end."
 
+# 402 and 429: a large cap can exceed the credit, or the tokens allowed in a minute.
+_MAY_BE_OUR_EDIT = (400, 402, 413, 422, 429, 500)
 _RESENDS: dict[Remedy, Action] = {
     Remedy.MORE_BUDGET: "raise_budget",
     Remedy.LESS_INPUT: "shrink",
@@ -92,7 +94,7 @@ class Planner:
         problem = attempt.reader.problem
         if problem is None or problem.meaning.transient:
             return
-        if attempt.status not in (400, 413, 422, 500):
+        if attempt.status not in _MAY_BE_OUR_EDIT:
             raise NoRepair
         if attempt.request.corrected(problem) and (cap := attempt.request.cap):
             self.base = self.base.with_cap(cap).corrected(problem) or self.base
@@ -206,7 +208,7 @@ class Planner:
     def _prefers_to_continue(self, draft: Draft, cap: int | None, can_resend: bool) -> bool:
         text = draft.kept + draft.spare
         possible = text.strip() and draft.can_keep and self._can_continue(text)
-        if not possible or draft.led_to_call or self.policy.on_length == "raise_budget":
+        if not possible or draft.cut_call is not None or self.policy.on_length == "raise_budget":
             return False
         if self._strategy == "continue":
             return True
@@ -226,15 +228,16 @@ class Planner:
         text = draft.kept + draft.spare.rstrip(HALF_CHARACTER)
         if len(text) > self._text_at_seam:
             self._text_at_seam, self._failed_seams = len(text), []
-        if draft.led_to_call or self._strategy == "raise_budget":
+        if draft.cut_call is not None or self._strategy == "raise_budget":
             if not can_replay:
                 raise NoRepair(self.budget.shortage(self.known))
-            if "replay" in self._failed_seams and not draft.led_to_call:
+            if "replay" in self._failed_seams and draft.cut_call is None:
                 raise NoRepair("the answer, begun again, differed from the text that was delivered")
             attempt = self._attempt("replay", request)
-            attempt.await_seam(ReplaySeam(text), only_calls_matter=draft.led_to_call)
+            attempt.await_seam(ReplaySeam(text), draft.cut_call)
             return attempt
-        if self._honours_prefill() is None and self.budget.affords_probe(continuation.PROBE_TOKENS):
+        needs_probe = self._honours_prefill() is None and not text.isspace()
+        if needs_probe and self.budget.affords_probe(continuation.PROBE_TOKENS):
             probe = continuation.PROBE_QUESTION, continuation.PROBE_PREFILL
             return self._attempt("probe", self.base.probe(*probe, continuation.PROBE_TOKENS))
         chosen = continuation.choose(
@@ -247,6 +250,8 @@ class Planner:
         )
         if chosen is None:
             raise NoRepair("no continuation repeated the end of the text, so none was joined")
+        if chosen.assistant is not None:
+            request = request.with_server_results(self.fault.reader)
         if chosen.instruction is not None:
             request = request.instructed(chosen.assistant, chosen.instruction)
         elif chosen.assistant is not None:

@@ -15,6 +15,7 @@ from lastword.repair.overlap import Overlap, Quotation
 Reading = Generator[int, None, str | None]
 """Yields the length of reply that it waits for; returns the new text, or None for no join."""
 
+_LONGEST_THINK_TAG = 14
 _SHORTEST_OPENING = 16  # letters; a shorter start can come again by chance
 
 
@@ -107,6 +108,14 @@ class ReplaySeam(Seam):
         return self._since(matched) if matched == len(self._text) else None
 
 
+class BlankSeam(ReplaySeam):
+    """The caller has only white space, which any answer can follow."""
+
+    def _read(self) -> Reading:
+        yield len(self._text)
+        return self._since(landmarks.shared_length(self._text, self._since(0)))
+
+
 class PrefillSeam(Seam):
     """The reply goes on from `prefill`, a start of `text`, so it must reproduce the remainder.
 
@@ -153,6 +162,8 @@ class QuoteSeam(Seam):
         self._quotation = quotation
 
     def _read(self) -> Reading:
+        if not (yield from self._skip_thinking()):
+            return None
         overlap = yield from self._find_overlap()
         if overlap is None:
             return None
@@ -165,7 +176,22 @@ class QuoteSeam(Seam):
             return after
         if not self._whole:
             return self._quotation.safe_part(overlap, held)
-        return held if self._calls_follow or self._quotation.can_end(overlap, held) else None
+        return held if self._quotation.can_end(overlap, held, self._calls_follow) else None
+
+    def _skip_thinking(self) -> Generator[int, None, bool]:
+        """Drops inline reasoning, which may well quote the tail. False if it never ends."""
+        yield _LONGEST_THINK_TAG
+        if not landmarks.THINK.match(self._since(0)[:_LONGEST_THINK_TAG]):
+            return True
+        searched = 0
+        while not (end := landmarks.THINK_END.search(unread := self._since(searched))):
+            if self._ended:
+                return False
+            searched = max(0, self._length - _LONGEST_THINK_TAG)
+            yield self._length + 1
+        self._pieces = [unread[end.end() :]]
+        self._length = len(self._pieces[0])
+        return True
 
     def _find_overlap(self) -> Generator[int, None, Overlap | None]:
         anchor = self._quotation.anchor

@@ -94,6 +94,11 @@ class StreamDraft(Draft):
             self.outlet.flush()
         self.kept, self.spare = self.kept + text, ""
 
+    def settle(self) -> None:
+        if not self.attempt.has_calls:
+            self._inflow.release_blocks()
+        super().settle()
+
     def deliver(self, usage: Json | None) -> None:
         inflow = self._inflow
         if inflow.spliced:

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from lastword.diagnosis.advice import WHITESPACE_STOP
 from lastword.dialects.request import Request
-from lastword.ending import Ending, Usage
+from lastword.ending import Cause, Ending, Finish, Usage
 from lastword.policy import Policy
 from lastword.record import CallRecord, Outcome
 from lastword.repair.attempt import Attempt
@@ -23,6 +23,29 @@ class CallFacts(Protocol):
     streaming: bool
 
 
+def aborted_loop(ending: Ending, period: int) -> Ending:
+    advice = (
+        f"The model repeated itself with a period of {period:,} characters, so the request was "
+        "ended. Change the prompt, the temperature or the repetition penalty."
+    )
+    return structs.replace(ending, finish=Finish.LENGTH, cause=Cause.REPETITION_LOOP, advice=advice)
+
+
+def timed_out(attempt: Attempt, policy: Policy) -> Ending:
+    """A stalled ending, which names the policy's clock if that is what ran out."""
+    if attempt.first_token is None:
+        name, waited = "first_token_timeout", attempt.ended_at - attempt.sent_at
+    else:
+        name, waited = "idle_timeout", attempt.ended_at - attempt.heard_at
+    seconds = getattr(policy, name)
+    if seconds is None or waited < 0.9 * seconds:
+        return attempt.ending
+    advice = (
+        f"The stream was given up at Policy.{name} ({seconds:g} s). Raise that, or send it again."
+    )
+    return structs.replace(attempt.ending, advice=advice)
+
+
 def failure(attempts: list[Attempt], draft: Draft | None, obstacle: str) -> Ending:
     """The first fault, with the best text, and with what came of the repairs in its advice."""
     last = attempts[-1]
@@ -30,11 +53,15 @@ def failure(attempts: list[Attempt], draft: Draft | None, obstacle: str) -> Endi
     pairs = zip(attempts, [*attempts[1:], None], strict=True)
     first = next(this for this, after in pairs if not after or after.action != "resume")
     ending, advice = first.ending, first.ending.advice
-    if last is not first:
+    if last is not first and last.was_blocked:
+        advice = f"Its repair ended in {last.ending.summary}. {last.ending.advice}"
+    elif last is not first:
         count = len(attempts) - attempts.index(first) - 1
         tries = "One more request" if count == 1 else f"The last of {count} more requests"
         cap = f", with a budget of {last.request.cap:,}," if last.request.cap else ""
         result = "did not join" if last.seam_refused else f"ended in {last.ending.summary}"
+        if last.status is not None and not last.answered:
+            result += f", HTTP {last.status}"
         advice += f" {tries}{cap} {result}."
     if obstacle:
         advice += f" It was not repaired{'' if last is first else ' further'}: {obstacle}."

@@ -22,6 +22,10 @@ _GUARDRAIL_TRACE = "amazon-bedrock-trace"
 _NO_OUTPUT = ("fallback", "mcp_tool_listing")
 
 
+def is_server_call(block: Json) -> bool:
+    return block.get("type") in ("server_tool_use", "mcp_tool_use")
+
+
 class _Delta(Struct, gc=False):
     text: str | None = None
     thinking: str | None = None
@@ -58,6 +62,7 @@ class MessagesReader(Reader):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[Any, _Block] = {}
+        self._call_ids: set[Any] = set()
 
     @staticmethod
     def recognizes(event: Json) -> bool:
@@ -93,9 +98,7 @@ class MessagesReader(Reader):
                 if call := self.first.calls.get(index):
                     call.unfinished = bool(event.get("incomplete"))
                     return CALL
-                # A text block stays open for a continuation. Any other is delivered whole.
-                block = self._blocks.get(index)
-                return FLOW if block and block.start.get("type") != "text" else WAIT
+                return WAIT if self._waits_for_more(index) else FLOW
             case "message_start":
                 self._take_message(event["message"])
                 # Its count of output is a placeholder, which a cut stream must not report.
@@ -111,6 +114,16 @@ class MessagesReader(Reader):
             case _:
                 return IDLE
         return WAIT
+
+    def _waits_for_more(self, index: Any) -> bool:
+        """Text stays open for a continuation, and a server's call goes out with its result.
+
+        The result of a paused turn's call waits too, since a resend would bring it again.
+        """
+        start = self._blocks[index].start if index in self._blocks else {"type": "text"}
+        if answered := start.get("tool_use_id"):
+            return answered not in self._call_ids
+        return start.get("type") == "text" or is_server_call(start)
 
     def _take_message(self, message: Json) -> None:
         self.id, self.model = message.get("id"), message.get("model")
@@ -156,6 +169,7 @@ class MessagesReader(Reader):
             choice.think(start.get("thinking"))
         elif kind not in _NO_OUTPUT:
             choice.has_server_tools = True
+            self._call_ids.add(call.id)
         return WAIT
 
     def _take_delta(self, index: Any, delta: Json) -> int:

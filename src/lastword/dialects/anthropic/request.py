@@ -3,7 +3,7 @@
 import re
 from typing import Self, TypeVar
 
-from lastword.dialects.anthropic.read import MessagesReader
+from lastword.dialects.anthropic.read import MessagesReader, is_server_call
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Path, Request
 from lastword.ending import Ending, Finish
@@ -86,6 +86,16 @@ class MessagesRequest(Request):
 
     def with_cap(self, cap: int) -> Self:
         return with_valid_thinking(super().with_cap(cap), ("thinking",))
+
+    def with_server_results(self, reader: Reader) -> Self:
+        assert isinstance(reader, MessagesReader)
+        *earlier, last = self.turns or [{}]
+        blocks = objects(last.get("content")) if last.get("role") == "assistant" else []
+        ids = [block.get("id") for block in blocks if is_server_call(block)]
+        results = [b for b in reader.content() if b.get("tool_use_id") in ids] if ids else []
+        return (
+            self.with_turns([*earlier, {**last, "content": blocks + results}]) if results else self
+        )
 
     def resumed(self, reader: Reader) -> Self | None:
         assert isinstance(reader, MessagesReader)

@@ -1,10 +1,14 @@
 """Writes message events, and edits buffered messages."""
 
+from itertools import chain
+
+from lastword.dialects.anthropic.read import is_server_call
 from lastword.dialects.body import PartsEditor
 from lastword.dialects.writer import BlockType, BlockWriter, Place
 from lastword.jsontext import Json, dig
 
 _TYPES: dict[object, BlockType] = {"text": "text", "thinking": "thinking"}
+_SERVER_BLOCKS = ("_tool_use", "_tool_result")
 
 
 def error_body(status: int, code: str, message: str) -> Json:
@@ -14,6 +18,32 @@ def error_body(status: int, code: str, message: str) -> Json:
 class MessagesWriter(BlockWriter):
     CUT = "max_tokens"
     FILTERED = "refusal"
+
+    def __init__(self, id: str = "", model: str = "") -> None:
+        super().__init__(id, model)
+        self._skipped: dict[object, list[Json]] = {}
+        """The server's calls and results from before the seam, which later text may cite."""
+
+    def sent(self, event: Json) -> None:
+        super().sent(event)
+        if dig(event, "delta", "citation") and event.get("index") in self.open:
+            self.cited.add(event["index"])
+
+    def resume(self, shown: str) -> None:
+        super().resume(shown)
+        self._skipped = {}
+
+    def skip(self, event: Json) -> None:
+        index, kind = event.get("index"), str(dig(event, "content_block", "type"))
+        if index in self._skipped or kind.endswith(_SERVER_BLOCKS):
+            self._skipped.setdefault(index, []).append(event)
+
+    def carry(self, event: Json, *, with_text: bool = True) -> None:
+        if event.get("type") == "content_block_start":
+            skipped, self._skipped = self._skipped, {}
+            for earlier in chain.from_iterable(skipped.values()):
+                super().carry(earlier)
+        super().carry(event, with_text=with_text)
 
     def locate(self, event: Json) -> Place | None:
         index = event.get("index")
@@ -79,3 +109,11 @@ class MessagesEditor(PartsEditor):
 
     def is_call(self, part: Json) -> bool:
         return part.get("type") == "tool_use"
+
+    def text_holder(self, part: Json) -> Json | None:
+        return None if part.get("citations") else super().text_holder(part)
+
+    def drop_unanswered(self, body: Json) -> None:
+        parts = self.parts(body)
+        answered = [part.get("tool_use_id") for part in parts]
+        body["content"] = [p for p in parts if not is_server_call(p) or p.get("id") in answered]

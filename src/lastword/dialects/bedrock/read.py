@@ -38,6 +38,7 @@ class ConverseReader(Reader):
     OUTPUT_TOKENS = ("outputTokens",)
 
     _text_before_block = 0
+    _server_call: Any = ()
 
     @staticmethod
     def recognizes(event: Json) -> bool:
@@ -69,9 +70,10 @@ class ConverseReader(Reader):
             case "contentBlockDelta":
                 return self._take_block(index, body["delta"])
             case "contentBlockStop":
-                was_text = len(choice.text) > self._text_before_block
+                # Text stays open for a continuation, and a server's call goes out with its result.
+                waits = len(choice.text) > self._text_before_block or index == self._server_call
                 self._text_before_block = len(choice.text)
-                return CALL if index in choice.calls else WAIT if was_text else FLOW
+                return CALL if index in choice.calls else WAIT if waits else FLOW
             case "messageStop":
                 choice.end(body.get("stopReason"))
             case "metadata":
@@ -92,6 +94,7 @@ class ConverseReader(Reader):
             if call := choice.calls.get(index):
                 call.add(use.get("input"))
                 return CALL
+            self._server_call = index
         if (reasoning := block.get("reasoningContent")) is not None:
             choice.has_reasoning = True
             choice.think(reasoning.get("text") or dig(reasoning, "reasoningText", "text"))

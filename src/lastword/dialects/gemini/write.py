@@ -9,6 +9,13 @@ def error_body(status: int, code: str, message: str) -> Json:
     return {"error": {"code": status, "message": message, "status": code.upper()}}
 
 
+def _drop_offsets(candidate: Json) -> None:
+    """They count from the start of a later attempt's text. The list of sources stays."""
+    candidate.pop("citationMetadata", None)
+    if isinstance(grounding := candidate.get("groundingMetadata"), dict):
+        grounding.pop("groundingSupports", None)
+
+
 class GeminiWriter(Writer):
     CUT = "MAX_TOKENS"
     FILTERED = "SAFETY"
@@ -26,6 +33,8 @@ class GeminiWriter(Writer):
         for candidate in objects(event.get("candidates")):
             # A checkpoint belongs to the edited request, and the client would resend its own.
             candidate.pop("continuationToken", None)
+            if self.continuing:
+                _drop_offsets(candidate)
             for part in objects(dig(candidate, "content", "parts")):
                 if "text" in part and not (with_text or part.get("thought")):
                     part["text"] = ""
@@ -59,3 +68,7 @@ class GeminiEditor(PartsEditor):
 
     def text_part(self, text: str) -> Json:
         return {"text": text}
+
+    def merge(self, earlier: Json, later: Json, added: str | None) -> None:
+        super().merge(earlier, later, added)
+        _drop_offsets(later["candidates"][0])

@@ -37,9 +37,6 @@ class InteractionsWriter(BlockWriter):
         super().sent(event)
         self.id = dig(event, "interaction", "id") or self.id
 
-    def carry_annotation(self, event: Json) -> None:
-        """Dropped: its offsets count from the start of the later attempt's text."""
-
     def carry_outside(self, event: Json) -> None:
         opens = event.get("event_type") == "interaction.created" or event.get("status") in RUNNING
         if opens and self.continuing:

@@ -39,6 +39,7 @@ class ChatWriter(Writer):
                 self.drop_text(choice)
             if self.continuing and isinstance(delta := choice.get("delta"), dict):
                 delta.pop("role", None)
+                delta.pop("annotations", None)  # Their offsets count from this attempt's start.
                 choice.pop("message", None)
         self.emit(event)
 
@@ -80,6 +81,7 @@ class ChatEditor(Editor):
 
     def merge(self, earlier: Json, later: Json, added: str | None) -> None:
         super().merge(earlier, later, added)
+        dig(later, *_MESSAGE).pop("annotations", None)
         for key in ("reasoning", "reasoning_content", "reasoning_details", "annotations"):
             if kept := dig(earlier, *_MESSAGE, key):
                 put(later, (*_MESSAGE, key), kept)

@@ -117,9 +117,6 @@ class ResponsesWriter(BlockWriter):
                 self.emit({"type": DONE, "output_index": index, "item": self.items[index]})
         super().carry(event, with_text=with_text)
 
-    def carry_annotation(self, event: Json) -> None:
-        """Dropped: its offsets count from the start of the later attempt's text."""
-
     def carry_outside(self, event: Json) -> None:
         if str(event.get("type")) in ENDINGS:
             self.close_dangling()
