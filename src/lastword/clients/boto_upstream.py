@@ -37,7 +37,7 @@ def send_guarded(
     upstream = BotoUpstream(request, send, with_body)
     chunks = pump(exchange, upstream)
     next(chunks)
-    status, headers = upstream.response.status_code, upstream.response.headers.copy()
+    status, headers = upstream.response.status_code, upstream.response.headers
     if exchange.call.streaming:
         headers.pop("content-length", None)
         return AWSResponse(request.url, status, headers, _EventSource(exchange, upstream, chunks))
@@ -63,9 +63,8 @@ def _exchange(request: Any, policy: Policy) -> Exchange | None:
         return None
     if hasattr(request.body, "read"):  # InvokeModel takes a file.
         request.body = request.body.read()
-    headers = {
-        name.lower(): _as_bytes(value).decode("latin-1") for name, value in request.headers.items()
-    }
+    # The one header that bears on an ending here. botocore's are slow to walk, and may be bytes.
+    headers = {"anthropic-beta": _as_bytes(request.headers.get("anthropic-beta")).decode("latin-1")}
     found = request_for(
         Route(f"{url.scheme}://{url.netloc}", path, headers), _as_bytes(request.body)
     )

@@ -4,8 +4,8 @@ A frame's payload is given as boto3 gives it, `{event type: body}`. The `chunk` 
 InvokeModel are unwrapped, and an exception frame becomes `{"error": ...}`.
 """
 
-import binascii
 import struct
+from binascii import a2b_base64, b2a_base64, crc32
 from functools import lru_cache
 
 from lastword.framing.base import Event, Frame, Framer
@@ -33,17 +33,22 @@ class AwsEventStream(Framer):
         self._needed = _PRELUDE.size
         while len(data) - start >= _PRELUDE.size:
             size, header_size, checksum = _PRELUDE.unpack_from(data, start)
-            if binascii.crc32(data[start : start + 8]) != checksum or size < header_size + 16:
+            raw = data[start : start + size]
+            # The frame's own checksum covers the prelude too.
+            if len(raw) == size > header_size + 15 and crc32(raw[:-4]) == int.from_bytes(raw[-4:]):
+                frames.append((raw, _payload(raw, header_size)))
+            elif crc32(data[start : start + 8]) != checksum or size < header_size + 16:
                 return [*frames, (data[start:], _CORRUPT)]
-            self.check_size(size)
-            if len(data) - start < size:
+            elif len(raw) == size:
+                frames.append((raw, _CORRUPT))
+            if size > self.max_event:
+                self.check_size(size)
+            if len(raw) < size:
                 self._needed = size
                 break
-            raw = data[start : start + size]
             start += size
-            intact = binascii.crc32(raw[:-4]) == int.from_bytes(raw[-4:])
-            frames.append((raw, _payload(raw, header_size) if intact else _CORRUPT))
-        self.pending += data[start:]
+        if start < len(data):
+            self.pending += data[start:]
         return frames
 
     def close(self) -> list[Frame]:
@@ -59,7 +64,7 @@ class AwsEventStream(Framer):
             known = name if name.endswith("Exception") else "modelStreamErrorException"
             return _frame("exception", known, error)
         if "type" in event:
-            wrapped = binascii.b2a_base64(dumps(event), newline=False).decode()
+            wrapped = b2a_base64(dumps(event), newline=False).decode()
             return _frame("event", "chunk", {"bytes": wrapped})
         name = next(iter(event), "")
         return _frame("event", name, event.get(name, {}))
@@ -76,8 +81,8 @@ def _frame(message_type: str, name: str, body: Json) -> bytes:
     )
     payload = dumps(body)
     sizes = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
-    message = sizes + binascii.crc32(sizes).to_bytes(4) + headers + payload
-    return message + binascii.crc32(message).to_bytes(4)
+    message = sizes + crc32(sizes).to_bytes(4) + headers + payload
+    return message + crc32(message).to_bytes(4)
 
 
 def _payload(raw: bytes, header_size: int) -> bytes:
@@ -89,7 +94,7 @@ def _payload(raw: bytes, header_size: int) -> bytes:
             message = dig(detail, "message") or dig(detail, "Message")
             return dumps({"error": {"type": loads(name), "message": message}})
         if name == b'"chunk"':
-            return binascii.a2b_base64(loads(body)["bytes"])
+            return a2b_base64(loads(body)["bytes"])
     except (ValueError, LookupError, TypeError):
         return _CORRUPT
     return b"{%b:%b}" % (name, body or b"{}")

@@ -15,7 +15,7 @@ from lastword.policy import Policy
 from lastword.repair.attempt import UNEDITABLE, Attempt
 from lastword.repair.outlet import HeldFrame, Outlet
 
-# Bytes between checks.
+# Bytes between checks. Those for a loop grow rarer as the stream grows.
 _LOOP_CHECKS = 2048
 _SIZE_CHECKS = 65_536
 _FRAME_OVERHEAD = 128  # Counted, so that a flood of empty events meets the limit too.
@@ -161,7 +161,8 @@ class Inflow:
         if self._watches_loops and not attempt.over and attempt.reader.first.reason is None:
             attempt.looped = loop_period(attempt.reader.first, LIVE_SPAN)
             attempt.over = attempt.aborted = attempt.looped is not None
-        self._next_check = self._size + (_LOOP_CHECKS if self._watches_loops else _SIZE_CHECKS)
+        sooner = max(_LOOP_CHECKS, self._size // 16) if self._watches_loops else _SIZE_CHECKS
+        self._next_check = self._size + min(sooner, _SIZE_CHECKS)
         self._direct_until = 0 if self.outlet.hold_all else self._next_check
 
     def _leave_direct(self, released_to: int) -> None:
