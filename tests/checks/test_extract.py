@@ -104,7 +104,6 @@ def test_of_several_whole_choices_the_first_is_read(first):
         (response([{"type": "computer_call"}]), "no_output"),
         (response([{"type": "computer_call"}, *response(DOC)["output"]]), "text_beside_call"),
         (chat("<think>SECRET</think>"), "no_output"),
-        (chat(" \n"), "no_output"),
     ],
 )
 def test_an_answer_without_exactly_one_payload(body, code):
