@@ -50,7 +50,7 @@ WHOLE = {
     "the reason end": chat(reason="end"),
     "text after reasoning": chat([REASONING, {"type": "text", "text": "Hello."}]),
     "response.done": sse(TEXT, last("done")),
-    "response.completed with no status": sse(TEXT, last(status=None)),
+    "response.completed with no status": sse(TEXT, {"type": "response.completed", "response": {}}),
     "a default block reason": gemini("Hello.")
     | {"promptFeedback": {"blockReason": "BLOCKED_REASON_UNSPECIFIED"}},
     "a part with its nulls": gemini([{"text": "Hello.", "inlineData": None, "toolCall": None}]),
@@ -65,6 +65,7 @@ NOT_WHOLE = {
     "reasoning parts, cut": (chat([REASONING], "length"), "length (reasoning_budget)"),
     "an error with a code alone": (chat() | {"error": NO_ERROR | {"code": 502}}, "error (provider_error)"),
     "response.done, cut": (sse(TEXT, last("done", status="incomplete")), "length"),
+    "response.completed with a null status": (sse(TEXT, last(status=None)), "interrupted (no_reason)"),
     "response.done with no status": (sse(TEXT, last("done", status=None)), "interrupted (no_reason)"),
     "response.incomplete, completed": (sse(TEXT, last("incomplete")), "length"),
     "a call marked at the end": (sse(ADDED, last(output=[CALL | {"status": "incomplete"}])), "error (malformed_tool_call)"),

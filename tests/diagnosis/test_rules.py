@@ -123,6 +123,7 @@ CASES = [
     (calling('{"a": 1', "stop", choice={"stop_reason": "}"}), None, "error (stop_sequence)", "broken_arguments"),
     (calling(""), ask(max_tokens=20), "length (output_budget)", "broken_arguments"),
     (calling(""), ask(max_tokens=21), "tool_use", None),
+    (response([{"type": "function_call", "name": "f", "arguments": "{}"}], tokens=20, max_output_tokens=20), None, "tool_use", "whole_calls"),
     (calling("null"), None, "tool_use", None),
     (calling("{}"), ask(max_tokens=20), "tool_use", None),
     (calling("{}", "stop"), None, "tool_use", "whole_calls"),

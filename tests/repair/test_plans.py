@@ -139,6 +139,14 @@ PLANS = [
     ([streamed("[1] is the first of the notes")], STREAM, {}, ["probe 5"]),
     ([streamed('"a": 12')], STREAM | {"messages": [{"role": "assistant", "content": "{"}]}, {}, [...]),
     ([streamed("<think>" + TEXT), IGNORES], STREAM, {}, ["probe 5", "replay 100"]),
+    # What was written before a continuation counts towards what a replay must outgrow
+    ([streamed(reason="length", tokens=100), HONOURS, streamed(" after" + MORE, "length", 150), OTHER], STREAM | {"temperature": 0}, {"max_requests": 9, "max_repair_tokens": 600}, ["probe 5", "prefill 595", "prefill 445", "quote 438"]),
+    ([cut(100), cut(150, "")], AS_JSON, {"max_repair_tokens": 2000}, ["raise_budget 2000", spent("max_repair_tokens", "2,000")]),
+    ([streamed("", "tool_calls", 30), streamed("", "error", 30)], STREAM, {"max_repair_tokens": 120}, ["resend 100", "resend 90 after 0.5"]),
+    ([cut(100), rejected("max_tokens or model output limit was reached")], AS_JSON, {}, ["raise_budget 4096", spent("max_repair_tokens", "4,096")]),
+    ([cut(12, prompt=500)], BUFFERED | {"agent_id": "a"}, {"shrink": lambda request: {}}, [...]),
+    ([streamed('{"a"')], STREAM, {}, ['JSON is never stitched, and part of it was delivered. Use delivery="buffered".']),
+    ([DROP], STREAM | {"logprobs": True}, {}, ['this output is never stitched, and part of it was delivered. Use delivery="buffered".']),
     # Stop strings
     ([chat('{"a": {"b": 1')], ask(stop="}"), {}, ["drop_stop None"]),
     ([chat("", choice={"stop_reason": "x"})], ask(stop="x", **JSON_MODE), {}, ["drop_stop None"]),
@@ -171,6 +179,24 @@ def test_plan(responses, request_, policy, expected):
 def test_what_is_remembered_of_prefill(answers, next_time):
     plan([DROP, *answers], STREAM)
     assert plan([DROP], STREAM, forget=False) == [next_time]
+
+
+def test_text_without_spaces_is_prefilled_up_to_a_token():
+    memory.forget()
+    found = request_for(Route("http://127.0.0.1", "/chat/completions"), json.dumps(STREAM).encode())
+    call = Call(*found, Policy(), now=0, clock_time=0)
+    for body in (
+        sse(chunk("长江发源于青藏高原，流经十一个"), chunk("省区，"), chunk("最后注入")),
+        HONOURS,
+    ):
+        call.begin(200, {}, 0)
+        call.feed(body, 0)
+        step = call.end(0, Cause.STALLED)
+    assert json.loads(step.body)["messages"][-1]["content"].endswith("省区，")
+    assert (
+        call.attempts[0].ending.cause is Cause.STALLED
+        and call.attempts[1].ending.finish == "length"
+    )
 
 
 def test_a_bare_prompt_is_never_sent_an_instruction():

@@ -77,14 +77,13 @@ def choose(
     `last_piece` is the text's last stream delta, if known. `prefill` says that the server honours
     prefill, and `failed` lists the actions already tried at this seam.
     """
-    if text.isspace():
-        return Continuation("replay", None, None, BlankSeam(text)) if can_replay else None
     untried = list(failed)
     for action in _actions(text, deterministic):
         if action in untried:
             untried.remove(action)
         elif action == "replay" and can_replay:
-            return Continuation("replay", None, None, ReplaySeam(text))
+            seam = BlankSeam(text) if text.isspace() else ReplaySeam(text)
+            return Continuation("replay", None, None, seam)
         elif action == "prefill" and prefill and (start := _back_off(text, last_piece)):
             return Continuation("prefill", start, None, PrefillSeam(text, start))
         elif action == "quote" and (quote := _quote(text, failed.count("quote"))):

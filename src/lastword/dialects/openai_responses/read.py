@@ -143,7 +143,7 @@ class ResponsesReader(Reader):
                 self._text_before_item = len(choice.text)
                 self._take_item(position, item, done=True)
         status, reason = response.get("status"), dig(response, "incomplete_details", "reason")
-        if kind and status in (None, "completed"):
+        if kind and response.get("status", "completed") == "completed":
             status = ENDINGS[kind] or status
         if reason or status not in (None, "completed"):
             choice.other_reasons = ()  # This says why an item is incomplete, which may be no cut.
