@@ -5,6 +5,8 @@ import datetime
 import enum
 import json
 import pathlib
+import subprocess
+import sys
 import uuid
 from decimal import Decimal
 from typing import Annotated, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
@@ -239,11 +241,12 @@ def test_an_unusable_type_is_the_callers_error_whatever_the_answer(schema, cause
 
 
 def test_the_result_has_the_schemas_type(tmp_path):
-    mypy = needs.package("mypy.api")
+    needs.package("mypy")
     source = """
 from dataclasses import dataclass
 from typing import Any, assert_type
-from lastword import extract
+from openai import AsyncOpenAI
+from lastword import extract, guard
 
 @dataclass
 class Invoice: ...
@@ -251,8 +254,12 @@ class Invoice: ...
 assert_type(extract(b"", Invoice), Invoice)
 assert_type(extract(b"", list[Invoice]), list[Invoice])
 assert_type(extract(b"", {"type": "object"}), Any)
+assert_type(guard(AsyncOpenAI(), accept={"length"}), AsyncOpenAI)
 invoice: Invoice | None = extract(b"", Invoice | None)
 """
     options = ["--follow-imports=silent", "--config-file=", "--strict"]
-    out, _, status = mypy.run([*options, "-c", source])
-    assert status == 0, out
+    # In a process of its own, since mypy raises the interpreter's recursion limit.
+    result = subprocess.run(
+        [sys.executable, "-m", "mypy", *options, "-c", source], capture_output=True
+    )
+    assert result.returncode == 0, result.stdout
