@@ -98,7 +98,8 @@ class Turn:
 
 
 def turns(answer, tries=0):
-    for cut in range(1, len(answer)):
+    # A reply that adds only the last full stop is refused, and a replay settles it.
+    for cut in range(1, len(answer) - 1):
         turn = Turn(answer, cut, tries)
         assert turn.continuation or len(turn.text.strip()) < 10
         if turn.continuation:

@@ -22,6 +22,7 @@ _HOLD = 120
 _MAX_REPEAT = 400
 _ECHO = 24  # characters of our own instruction that show a model is reading it back
 
+_FULL_STOPS = ".!?。！？"
 _FENCE_LINE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[\w+#.-]*[ \t]*\r?\n", re.MULTILINE)
 _RULE_LINE = re.compile(r"^---+\r?\n", re.MULTILINE)
 _ELLIPSIS = re.compile(r"(?:\[?(?:\.\.\.|…+)\]?[ \t]*)\Z")
@@ -119,7 +120,8 @@ class Quotation:
         if calls_follow:
             return bool(added) or not self._text.rstrip()[-1:].isalnum()
         left_open = self._block is not None and landmarks.in_fence(self._text + after)
-        return bool(added) and not (left_open and "```" not in after)
+        # A model that has no more to say closes the sentence, whatever was still to come.
+        return bool(added.strip(_FULL_STOPS)) and not (left_open and "```" not in after)
 
     def safe_part(self, overlap: Overlap, after: str) -> str | None:
         """What can be kept of a reply that was cut before enough of it could be judged."""

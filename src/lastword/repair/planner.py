@@ -50,7 +50,7 @@ class Planner:
         self._prefill: bool | None = None
         self._failed_seams: list[str] = []
         self._text_at_seam = 0
-        self._resent_once = False
+        self._resent_once = self._nearly_whole = False
         self._shortened = self._pauses = self._waits = 0
 
     def next(self, attempt: Attempt, draft: Draft | None) -> Plan:
@@ -121,6 +121,7 @@ class Planner:
                 self.budget.note_cut(attempt)
         if attempt.seam_refused:
             self._failed_seams.append(attempt.action)
+        self._nearly_whole = attempt.seam is not None and attempt.seam.added_nothing
 
     def _learn_from_answer(self, attempt: Attempt) -> None:
         self.fault, self.remedy = attempt, remedy_for(attempt, self.policy)
@@ -245,7 +246,8 @@ class Planner:
             "".join(self.fault.reader.text[-1:]),
             prefill=bool(self._honours_prefill()),
             can_replay=can_replay,
-            deterministic=self.base.deterministic,
+            # Only a replay can show that the text was whole, or lacked just its full stop.
+            deterministic=self.base.deterministic or self._nearly_whole,
             failed=self._failed_seams + ([] if self.base.can_instruct else ["quote"] * 9),
         )
         if chosen is None:

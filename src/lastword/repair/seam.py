@@ -27,6 +27,8 @@ class Seam(ABC):
         """The join is verified; from now on `feed` returns its input at once."""
         self.failed = False
         """This reply cannot be joined, so there is no use in reading more of it."""
+        self.added_nothing = False
+        """The reply repeated the text and ended, so perhaps little or nothing was missing."""
         self._pieces: list[str] = []
         self._length = 0
         self._ended = self._whole = self._calls_follow = False
@@ -176,7 +178,8 @@ class QuoteSeam(Seam):
             return after
         if not self._whole:
             return self._quotation.safe_part(overlap, held)
-        return held if self._quotation.can_end(overlap, held, self._calls_follow) else None
+        self.added_nothing = not self._quotation.can_end(overlap, held, self._calls_follow)
+        return None if self.added_nothing else held
 
     def _skip_thinking(self) -> Generator[int, None, bool]:
         """Drops inline reasoning, which may well quote the tail. False if it never ends."""
