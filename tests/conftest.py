@@ -1,4 +1,7 @@
+import logging
 import os
+
+import pytest
 
 # No test may look for credentials, price lists or telemetry endpoints off this machine.
 os.environ.update(
@@ -12,3 +15,9 @@ os.environ.update(
     LITELLM_LOCAL_POLICY_TEMPLATES="True",
     OPENAI_AGENTS_DISABLE_TRACING="1",
 )
+
+
+@pytest.fixture(autouse=True)
+def default_log_level():
+    """Commands quieten the logger for their process, which in a test is everyone's."""
+    logging.getLogger("lastword").setLevel(logging.NOTSET)
