@@ -48,6 +48,11 @@ class Cause(StrEnum):
 WHOLE = frozenset({Finish.STOP, Finish.TOOL_USE})
 
 
+def summary_of(finish: Finish, cause: Cause | None) -> str:
+    """As in `length (output_budget)`."""
+    return f"{finish} ({cause})" if cause else str(finish)
+
+
 class ToolCall(Struct, frozen=True):
     """A call for the caller to run.
 
@@ -119,8 +124,7 @@ class Ending(Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        """The finish and the cause, as in `length (output_budget)`."""
-        return f"{self.finish} ({self.cause})" if self.cause else str(self.finish)
+        return summary_of(self.finish, self.cause)
 
     def __repr__(self) -> str:
         return f"Ending({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import lastword
+from lastword.cli.options import reasons_in
 from lastword.cli.output import fail, print_json, printable
 from lastword.limits import LIMITS
 
@@ -25,7 +26,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with the text.")] = False,
 ) -> None:
     """Say how one response ended, and why. Exits 0 if it is whole, and 1 if not."""
-    reasons = dict(pair.rpartition("=")[::2] for pair in reason or ())
+    reasons = reasons_in(reason)
     try:
         sent = None if request is None else _read(request)
         ending = lastword.diagnose(

@@ -34,8 +34,9 @@ _VARIANTS = (
     ollama.GENERATE,
 )
 
-DIALECTS = {dialect.name: dialect for dialect in reversed(_VARIANTS)}
-DIALECTS = {dialect.name: DIALECTS[dialect.name] for dialect in _VARIANTS}
+DIALECTS: dict[str, Dialect] = {}
+for _variant in _VARIANTS:
+    DIALECTS.setdefault(_variant.name, _variant)
 
 
 def dialect_named(name: str) -> Dialect:

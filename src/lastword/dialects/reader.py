@@ -115,6 +115,8 @@ class Reader:
     INPUT_TOKENS: ClassVar[tuple[str, ...]]
     OUTPUT_TOKENS: ClassVar[tuple[str, ...]]
     REASONING_TOKENS: ClassVar[tuple[str, ...]] = ("",)
+    CACHED_TOKENS: ClassVar[tuple[str, ...]] = ()
+    """The counts of prompt tokens that the input count leaves out."""
     reasoning_is_extra: ClassVar[bool] = False
     """The output count leaves reasoning out, although both spend the budget."""
     default_cap: ClassVar[int | None] = None
@@ -238,8 +240,7 @@ class Reader:
         return Usage(self.count(*self.INPUT_TOKENS), output, reasoning)
 
     def cached_tokens(self) -> int:
-        """Prompt tokens that the input count leaves out."""
-        return 0
+        return sum(self.count(kind) or 0 for kind in self.CACHED_TOKENS)
 
     def visible_tokens(self, usage: Usage) -> int | None:
         output, reasoning = usage.output_tokens, usage.reasoning_tokens or 0

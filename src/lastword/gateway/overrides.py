@@ -9,7 +9,7 @@ from lastword.dialects.request import Request
 from lastword.gateway.failures import GatewayError
 from lastword.gateway.headers import Headers
 from lastword.policy import Policy
-from lastword.repair.budget import ALLOWANCE_IN_CAPS, LEAST_ALLOWANCE
+from lastword.repair.budget import default_allowance
 
 _PREFIX = "lastword-"
 _LONGEST_VALUE = 200
@@ -91,7 +91,7 @@ def overridden(policy: Policy, overrides: dict[str, str], request: Request) -> P
     for field in _BOUNDS.keys() & overrides.keys():
         bound = getattr(policy, field)
         if field == "max_repair_tokens" and bound is None:
-            bound = max(LEAST_ALLOWANCE, ALLOWANCE_IN_CAPS * (request.cap or 0) * request.count)
+            bound = default_allowance(request)
         if bound is not None and getattr(asked, field) > bound:
             kept[field] = getattr(policy, field)
     if policy.abort_loops:

@@ -1,6 +1,7 @@
 """What a call's repairs may still spend, and the cap for the next request."""
 
 from lastword.dialects.problems import Problem
+from lastword.dialects.request import Request
 from lastword.policy import Policy
 from lastword.repair.attempt import Attempt
 from lastword.repair.memory import Knowledge
@@ -11,12 +12,17 @@ _WORTHWHILE_RAISE = 1.5
 _ROOM_FOR_INSTRUCTION = 128
 
 
+def default_allowance(request: Request, first_answer: int = 0) -> int:
+    """`first_answer` is its size in tokens, which stands in for a missing cap."""
+    size = (request.cap or 0) * request.count or first_answer
+    return max(LEAST_ALLOWANCE, ALLOWANCE_IN_CAPS * size)
+
+
 class Budget:
     def __init__(self, first: Attempt, policy: Policy) -> None:
         self._first = first
         self._explicit = policy.max_repair_tokens is not None
-        size = (first.request.cap or 0) * first.request.count or first.output_tokens
-        default = max(LEAST_ALLOWANCE, ALLOWANCE_IN_CAPS * size)
+        default = default_allowance(first.request, first.output_tokens)
         self.allowance = default if policy.max_repair_tokens is None else policy.max_repair_tokens
         self.tokens_left = self.allowance
         self.requests_left = policy.max_requests

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from lastword.ending import Cause, Finish
+from lastword.ending import summary_of
 from lastword.record import CallRecord, Outcome
 from lastword.telemetry.seen import Seen
 
@@ -40,7 +40,7 @@ def write(record: CallRecord) -> None:
             "An answer%s ended in %s, so lastword sent %s. If that ending is expected there, add"
             " %r to Policy.accept. This warning is given once for each label.",
             "" if record.label is None else f" under the label {_quoted(record.label)}",
-            _summary(record.first_finish, record.first_cause),
+            summary_of(record.first_finish, record.first_cause),
             _more_requests(len(record.attempts) - 1),
             str(record.first_finish),
         )
@@ -63,9 +63,9 @@ def _log(level: int, record: CallRecord, message: str, *values: object) -> None:
 
 
 def _story(record: CallRecord) -> str:
-    story = _summary(record.finish, record.cause)
+    story = summary_of(record.finish, record.cause)
     if len(record.attempts) > 1:
-        story += f" after {_summary(record.first_finish, record.first_cause)}"
+        story += f" after {summary_of(record.first_finish, record.first_cause)}"
     facts = {
         "label": record.label,
         "model": record.model,
@@ -76,10 +76,6 @@ def _story(record: CallRecord) -> str:
     }
     pairs = (f"{name}={_quoted(value)}" for name, value in facts.items() if value is not None)
     return f"{story} {' '.join(pairs)} duration={record.duration:.3f}"
-
-
-def _summary(finish: Finish, cause: Cause | None) -> str:
-    return f"{finish} ({cause})" if cause else str(finish)
 
 
 def _more_requests(count: int) -> str:

@@ -54,6 +54,7 @@ class MessagesReader(Reader):
     dialect = "anthropic"
     INPUT_TOKENS = ("input_tokens",)
     OUTPUT_TOKENS = ("output_tokens",)
+    CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
     REASONING_TOKENS = ("output_tokens_details", "thinking_tokens")
 
     container: Any = None
@@ -187,10 +188,6 @@ class MessagesReader(Reader):
         elif "content" in delta:  # A compaction summary.
             block.start |= {key: value for key, value in delta.items() if key != "type"}
         return CALL if index in self.first.calls else WAIT
-
-    def cached_tokens(self) -> int:
-        kinds = ("cache_read_input_tokens", "cache_creation_input_tokens")
-        return sum(self.count(kind) or 0 for kind in kinds)
 
     def content(self) -> list[Json]:
         """The message's blocks, as a buffered response would have them."""

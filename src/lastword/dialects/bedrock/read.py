@@ -36,6 +36,7 @@ class ConverseReader(Reader):
     dialect = "bedrock"
     INPUT_TOKENS = ("inputTokens",)
     OUTPUT_TOKENS = ("outputTokens",)
+    CACHED_TOKENS = ("cacheReadInputTokens", "cacheWriteInputTokens")
 
     _text_before_block = 0
     _server_call: Any = ()
@@ -112,7 +113,3 @@ class ConverseReader(Reader):
         if dig(metadata, "trace", "guardrail"):
             self.only_masked, self.prompt_blocked, categories = read_trace(metadata["trace"])
             self.first.categorize(*categories)
-
-    def cached_tokens(self) -> int:
-        kinds = ("cacheReadInputTokens", "cacheWriteInputTokens")
-        return sum(self.count(kind) or 0 for kind in kinds)
