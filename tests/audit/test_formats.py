@@ -122,6 +122,14 @@ def test_the_shortcut_changes_no_verdict(audit, monkeypatch):
     assert quick.summary == audit(records).summary
 
 
+@pytest.mark.parametrize("escaped", [True, False])
+def test_a_blank_answer_lends_its_verdict_to_no_other(audit, escaped):
+    for blank in filter(str.isspace, map(chr, range(0x10000))):
+        records = [chat("length"), chat(text=blank), chat(), chat(), chat(text=blank)]
+        text = "\n".join(json.dumps(record, ensure_ascii=escaped) for record in records)
+        assert audit(text.encode()).finish == {"length": 1, "error": 2, "stop": 2}, ascii(blank)
+
+
 def test_what_the_caller_wanted_or_left_is_no_fault(audit):
     cut = Finish.LENGTH, Cause.OUTPUT_BUDGET
     records = [logs.call("a", *cut, "accepted"), logs.call("b", Finish.INTERRUPTED, None, "left")]

@@ -186,8 +186,12 @@ SHAPES: dict[str, Callable[[bytes], Plain]] = {
     "anthropic-batch": _message_result,
 }
 
-# A string that is not blank, and does not open with a tag such as <think>.
-_is_ordinary = re.compile(rb'"(?:\\n| )*+(?:[^"\\<]|\\"|\\u(?!00[0-3]))').match
+# A string that is not blank, and does not open with a tag such as <think>. It is told by its
+# first bytes, so the stretches of Unicode that hold white space are ruled out, raw and escaped.
+_is_ordinary = re.compile(
+    rb'"(?:\\n| )*+(?!\xc2|\xe1\x9a|\xe2[\x80\x81]|\xe3\x80\x80)'
+    rb'(?:[^"\\<]|\\"|\\u(?!00[0-38aA]|1680|20[0-5]|3000))'
+).match
 _LENGTH = Finish.LENGTH
 
 
