@@ -8,8 +8,10 @@ import pytest
 
 import lastword
 from lastword import AttemptRecord, Cause, Finish
-from lastword.audit.formats.plain import Shortcut
-from tests.audit import logs
+from lastword.audit.formats import journal
+from lastword.audit.formats.plain import SHAPES
+from lastword.audit.shortcut import Shortcut
+from tests.audit import logs, weeks
 from tests.audit.logs import DOCUMENTS, RECORDS, chat, lines, natural
 from tests.support import shared
 
@@ -111,15 +113,43 @@ def test_the_shortcut_changes_no_verdict(audit, monkeypatch):
         made = logs.message(rng.choice(reasons), rng.choice(texts), rng.choice([0, 16]))
         return made | {"stop_sequence": rng.choice([None, None, None, "\n"])}
 
+    def generated():
+        made = logs.gemini(rng.choice(["STOP", "MAX_TOKENS", "SAFETY", "OTHER", "NEW", 1]))
+        part = rng.choice([{}, {}, {"thoughtSignature": "s"}, {"thought": True}])
+        made["candidates"][0]["content"]["parts"] = [{"text": rng.choice(texts)} | part]
+        made["usageMetadata"] |= rng.choice([{}, {}, {"thoughtsTokenCount": rng.choice([0, 900])}])
+        blocked = {"promptFeedback": {"blockReason": "SAFETY"}}
+        return made | {"responseId": "r"} | rng.choice([{}] * 9 + [blocked])
+
     records = [logs.openai_result(f"o{n}", body()) for n in range(3000)]
     records += [body() for _ in range(2000)]
     records += [logs.anthropic_result(f"a{n}", message()) for n in range(1000)]
-    taken, answer = [], Shortcut.answer
-    monkeypatch.setattr(Shortcut, "answer", lambda *a: taken.append(answer(*a)) or taken[-1])
+    records += [{"key": f"g{n}", "response": generated()} for n in range(1000)]
+    records += [make() for make in (message, generated) for _ in range(1000)]
+    rng.shuffle(records)
+    taken, answer = Counter(), Shortcut.answer
+
+    def counted(shortcut, line):
+        found = answer(shortcut, line)
+        taken[shortcut] += found is not None
+        return found
+
+    monkeypatch.setattr(Shortcut, "answer", counted)
     quick = audit(records)
-    assert sum(map(bool, taken)) > 500
+    assert len(taken) == len(SHAPES) and min(taken.values()) > 50
     monkeypatch.setattr(Shortcut, "answer", lambda *_: None)
     assert quick.summary == audit(records).summary
+
+
+def test_a_journal_reads_the_same_the_quick_way(tmp_path, monkeypatch):
+    records = weeks.week(1, weeks.small_cap, weeks.idle_timeout, guarded=True)
+    path = weeks.write(tmp_path / "journal.jsonl", records)
+    odd = [{"time": 5}, {"time": logs.ISO}, {"lastword": 2}, {"outcome": "new"}, {"attempts": []}]
+    path.write_bytes(path.read_bytes() + lines(RECORDS["journal"][1] | one for one in odd))
+    quick = lastword.audit.summarize(path, redo=True)
+    assert (quick.unclear_times, quick.unreadable.total()) == (1, 2)
+    monkeypatch.setattr(journal, "read_line", lambda line: None)
+    assert quick == lastword.audit.summarize(path, redo=True)
 
 
 @pytest.mark.parametrize("escaped", [True, False])

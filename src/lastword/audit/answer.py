@@ -78,6 +78,8 @@ class Answer(Struct, gc=False):
 
 def name_of(value: object) -> str | None:
     """A log's name for something, as valid Unicode of bounded length."""
+    if type(value) is str and value.isascii():
+        return value[:_LONGEST_NAME] or None
     if type(value) not in (str, int):
         return None
     return str(value)[:_LONGEST_NAME].encode(errors="replace").decode() or None
@@ -89,6 +91,8 @@ def id_of(value: object) -> str | None:
 
 def count_of(value: object) -> int | None:
     """A count, which some logs write as a string or a float."""
+    if type(value) is int:
+        return value if 0 <= value < 10**15 else None
     if isinstance(value, str):
-        value = int(value) if value.isdecimal() and len(value) < 16 else None
-    return int(value) if isinstance(value, int | float) and 0 <= value < 10**15 else None
+        return int(value) if value.isdecimal() and len(value) < 16 else None
+    return int(value) if isinstance(value, float) and 0 <= value < 10**15 else None

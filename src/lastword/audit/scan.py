@@ -6,11 +6,12 @@ from functools import partial
 from io import BufferedReader
 from typing import Any, NamedTuple
 
-from lastword.audit.answer import Unreadable
+from lastword.audit.answer import Answer, Unreadable
 from lastword.audit.documents import NOT_JSON, Document, is_container
-from lastword.audit.formats import FOREIGN, format_of, records_in
+from lastword.audit.formats import FOREIGN, format_of, journal, records_in
 from lastword.audit.formats.exchange import Exchange, answer_of
-from lastword.audit.formats.plain import SHAPES, Shortcut
+from lastword.audit.formats.plain import SHAPES
+from lastword.audit.shortcut import Shortcut
 from lastword.audit.sources import BLOCK, Part, is_document, opened, why_no_log
 from lastword.audit.summary import MOST_PLACES, Place, Summary
 from lastword.audit.times import UnclearTime, seconds_of
@@ -62,9 +63,9 @@ class _Scanner:
         self.line = 0
         self._name = name
         self._options = options
-        self._shortcuts = {name: Shortcut(name) for name in SHAPES}
-        self._shortcut: Shortcut | None = None
-        """For the format of the last record."""
+        self._shortcuts: dict[tuple[str, str], Shortcut] = {}
+        self._quick_ways: list[tuple[str, Callable[[bytes], Answer | None]]] = []
+        """For the formats that the file has shown so far: each reads a line, or declines."""
 
     def read_lines(self, stream: BufferedReader) -> None:
         take_plain = self._take_plain
@@ -93,11 +94,11 @@ class _Scanner:
             places.append(Place(self._name, self.line, why))
 
     def _take_plain(self, line: bytes) -> bool:
-        shortcut = self._shortcut
-        if shortcut is None or (answer := shortcut.answer(line)) is None:
-            return False
-        self.summary.add(answer, shortcut.format_name)
-        return True
+        for name, read in self._quick_ways:
+            if (answer := read(line)) is not None:
+                self.summary.add(answer, name)
+                return True
+        return False
 
     def _take_line(self, line: bytes) -> None:
         if line[0] != 0x7B and (lead_in := _LEAD_IN.match(line)):
@@ -144,10 +145,18 @@ class _Scanner:
             answer.time = None
             self.summary.unclear_times += 1
             self._locate(self.summary.unclear_places, _UNCLEAR_TIME)
-        if self._shortcut:
-            self._shortcut.learn(answer)
-        self._shortcut = self._shortcuts.get(name)
+        if isinstance(found, Exchange):
+            self._learn((name, found.reader.dialect), answer)
+        elif name == "journal" and name not in self.summary.formats:
+            self._quick_ways.append((name, journal.read_line))
         self.summary.add(answer, name)
+
+    def _learn(self, shape: tuple[str, str], answer: Answer) -> None:
+        if shortcut := self._shortcuts.get(shape):
+            shortcut.learn(answer)
+        elif shape in SHAPES:
+            shortcut = self._shortcuts[shape] = Shortcut(SHAPES[shape])
+            self._quick_ways.append((shape[0], shortcut.answer))
 
 
 def _rest_of_line(piece: bytes, stream: BufferedReader) -> Iterator[bytes]:

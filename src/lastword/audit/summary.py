@@ -184,9 +184,10 @@ class Summary(Struct):
 
     def _add_timing(self, answer: Answer) -> None:
         timings = self.timings[self._upstream(answer.upstream)]
-        for measure, value in (("duration", answer.duration), ("gap", answer.gap)):
-            if seconds := _seconds(value):
-                timings[measure, float(f"{seconds:.3g}")] += 1
+        if seconds := _seconds(answer.duration):
+            timings["duration", float(f"{seconds:.3g}")] += 1
+        if seconds := _seconds(answer.gap):
+            timings["gap", float(f"{seconds:.3g}")] += 1
 
     def pooled(self) -> Group:
         total = Group()
@@ -271,4 +272,4 @@ def _add(ours: dict[Any, int], theirs: dict[Any, int]) -> None:
 
 
 def _seconds(value: float | None) -> float:
-    return value if value and math.isfinite(value) and value >= SHORTEST_TIMEOUT else 0.0
+    return value if value and SHORTEST_TIMEOUT <= value < math.inf else 0.0

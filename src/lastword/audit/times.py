@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 _YEAR_2000 = 946_684_800
 _YEAR_2200 = 7_258_118_400
+_UNITS = [(unit, _YEAR_2000 * unit, _YEAR_2200 * unit) for unit in (1, 10**3, 10**6, 10**9)]
 _NUMBER = re.compile(r"\d{9,}(\.\d*)?")
 _ZONE = re.compile(r"\s*(?:z|utc|gmt)\Z|\s*(?:utc|gmt)?([+-]\d\d:?\d\d)\Z")
 _CLOCK = re.compile(r"[t ,:]+(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(am|pm)?\Z")
@@ -25,10 +26,10 @@ def seconds_of(value: object) -> float | None:
     if isinstance(value, str):
         text = value.strip()
         value = float(text) if _NUMBER.fullmatch(text) else _parsed(text)
-    if not isinstance(value, int | float):
+    elif not isinstance(value, (int, float)):
         raise UnclearTime
-    for unit in (1, 10**3, 10**6, 10**9):
-        if _YEAR_2000 * unit <= value < _YEAR_2200 * unit:
+    for unit, earliest, latest in _UNITS:
+        if earliest <= value < latest:
             return value / unit
     raise UnclearTime
 

@@ -19,6 +19,14 @@ from lastword.ending import Cause, Finish, Usage
 from lastword.jsontext import Json, dig, loads, objects
 
 _CHAT = DIALECTS["openai-chat"]
+_EVENT_KEYS = {
+    "event_type",
+    "messageStart",
+    "messageStop",
+    "contentBlockStart",
+    "contentBlockDelta",
+    "contentBlockStop",
+}
 _HIDDEN_TEXT = "…"
 """Stands for text that the log leaves out. It looks finished, so the label decides."""
 
@@ -93,8 +101,7 @@ def is_chunk(value: Any) -> bool:
     choice = dig(value, "choices", 0)
     if isinstance(choice, dict):
         return "delta" in choice and "message" not in choice
-    is_event = value.get("type") not in (None, "message") or "event_type" in value
-    is_event |= any(key.startswith(("messageSt", "contentBlock")) for key in value)
+    is_event = value.get("type") not in (None, "message") or not _EVENT_KEYS.isdisjoint(value)
     return (is_event or value.get("done") is False) and dialect_of(value) is not None
 
 
@@ -114,16 +121,19 @@ def time_in(body: Any) -> Any:
 
 
 def first_of(record: Json, *keys: str) -> Any:
-    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
+    for key in keys:
+        if (value := record.get(key)) is not None and value != "":
+            return value
+    return None
 
 
 def origin_of(url: Any) -> str:
     """Scheme, host and port. The rest of a URL may hold a key."""
-    with suppress(ValueError):
-        parts = urlsplit(url if isinstance(url, str) else "")
-        if parts.netloc:
-            return name_of(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}") or ""
-    return ""
+    try:
+        scheme, place, *_ = urlsplit(url if isinstance(url, str) else "")
+    except ValueError:
+        return ""
+    return place and (name_of(f"{scheme}://{place.rpartition('@')[2]}") or "")
 
 
 def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:

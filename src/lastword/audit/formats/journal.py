@@ -1,14 +1,16 @@
 """lastword's own journal, whose calls were judged as they happened."""
 
 from lastword.audit.answer import Answer, Fate, Unreadable, Verdict, count_of, name_of, verdict_of
+from lastword.audit.times import seconds_of
 from lastword.ending import WHOLE, Cause, Finish
 from lastword.jsontext import Json, dumps
-from lastword.record import AttemptRecord
+from lastword.record import AttemptRecord, CallRecord
 from lastword.telemetry import journal
 
 _FATES: dict[str, Fate] = {"accepted": "accepted", "left": "left", "passed": "http_error"}
 # These requests add to the answer; the others begin it again.
 _ADDS = ("resume", "prefill", "quote")
+_INTERRUPTED = Finish.INTERRUPTED
 
 
 def fits(record: Json) -> bool:
@@ -21,37 +23,55 @@ def read(fields: Json) -> Answer:
         record = journal.decode(dumps({**fields, "time": 0}))
     except journal.UnreadableLine as error:
         raise Unreadable(str(error)) from None
+    return _answer(record, fields.get("time"))
+
+
+def read_line(line: bytes) -> Answer | None:
+    """The quick way, for a line as it was written. None leaves it to `read` to say what is odd."""
+    try:
+        record = journal.decode(line)
+        return _answer(record, seconds_of(record.time))
+    except ValueError:
+        return None
+
+
+def _answer(record: CallRecord, time: float | None) -> Answer:
     attempts = record.attempts or (AttemptRecord(action="first", finish=record.first_finish),)
-    first = attempts[0]
+    first, repairs = attempts[0], attempts[1:]
+    tokens_in, tokens_out = count_of(first.input_tokens), count_of(first.output_tokens)
     gap = record.longest_gap if first.longest_gap is None else first.longest_gap
-    if record.first_finish is Finish.INTERRUPTED and first.last_gap is not None:
+    if record.first_finish is _INTERRUPTED and first.last_gap is not None:
         gap = first.last_gap
-    spent = [(count_of(a.input_tokens) or 0, count_of(a.output_tokens) or 0) for a in attempts]
-    return Answer(
+    answer = Answer(
         verdict_for(
             (record.first_finish, record.first_cause), (record.finish, record.cause), record.outcome
         ),
         record.id,
-        fields.get("time"),
+        time,
         name_of(record.model),
-        sum(tokens for tokens, _ in spent),
-        sum(tokens for _, tokens in spent),
-        _whole_length(attempts) if record.finish in WHOLE else count_of(first.output_tokens),
+        tokens_in or 0,
+        tokens_out or 0,
+        _whole_length(attempts) if repairs and record.finish in WHOLE else tokens_out,
         name_of(record.label),
         count_of(first.cap),
-        first_input=count_of(first.input_tokens),
-        first_length=count_of(first.output_tokens),
+        first_input=tokens_in,
+        first_length=tokens_out,
         reasoning_tokens=count_of(first.reasoning_tokens),
-        repair_tokens=sum(map(sum, spent[1:])),
         raw=name_of(record.raw if first.raw is None else first.raw),
-        categories=tuple(filter(None, map(name_of, record.categories))),
+        categories=record.categories and tuple(filter(None, map(name_of, record.categories))),
         whitespace_stop=record.whitespace_stop,
         status=first.status,
         upstream=name_of(record.upstream) or "",
-        duration=first.duration or (record.duration if len(attempts) == 1 else None),
+        duration=first.duration or (None if repairs else record.duration),
         gap=gap,
         characters=count_of(first.characters) if record.stream else None,
     )
+    for repair in repairs:
+        more_in, more_out = count_of(repair.input_tokens) or 0, count_of(repair.output_tokens) or 0
+        answer.input_tokens += more_in
+        answer.output_tokens += more_out
+        answer.repair_tokens += more_in + more_out
+    return answer
 
 
 def verdict_for(

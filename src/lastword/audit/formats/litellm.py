@@ -1,7 +1,6 @@
 """LiteLLM's standard logging payload, and the rows of its spend log."""
 
 import re
-from contextlib import suppress
 
 from lastword.audit.answer import Unreadable
 from lastword.audit.formats.exchange import (
@@ -17,7 +16,6 @@ from lastword.audit.times import UnclearTime, seconds_of
 from lastword.jsontext import Json, dig
 
 _GENERATES = re.compile(r"completion|responses|messages$|generate_content|pass_?through|^$")
-_REPLACED = re.compile(r"redacted-by-litellm|litellm_truncated")
 
 
 def fits(record: Json) -> bool:
@@ -39,7 +37,8 @@ def read(record: Json) -> Exchange | None:
         reader = read_logged(body)
         for choice in reader.choices.values():
             pieces = choice.text + [p for call in choice.calls.values() for p in call.pieces]
-            if any(map(_REPLACED.search, pieces)):
+            text = "".join(pieces)
+            if "redacted-by-litellm" in text or "litellm_truncated" in text:
                 hide_text(reader)
     parameters = record.get("model_parameters")
     tags = decoded(record.get("request_tags"))
@@ -59,8 +58,8 @@ def read(record: Json) -> Exchange | None:
 
 
 def _duration(record: Json) -> float | None:
-    with suppress(UnclearTime):
+    try:
         start, end = seconds_of(record.get("startTime")), seconds_of(record.get("endTime"))
-        if start and end:
-            return end - start
-    return None
+    except UnclearTime:
+        return None
+    return end - start if start and end else None

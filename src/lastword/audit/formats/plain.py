@@ -1,22 +1,15 @@
-"""A shortcut for the commonest record: one choice, of ordinary text or whole calls.
+"""The commonest records, read straight from their bytes: one choice, of text or whole calls.
 
-Nothing is judged here. These types fit only a record that has no request, and whose verdict can
-depend on nothing but its reason and whether it has calls. The first of each sort is diagnosed in
-full, and the rest take its verdict. Any field that is not listed sends a record the long way, as
-does any sign of a cut's particular cause.
+These types fit only a record that has no request, and whose verdict can depend on nothing but its
+reason and whether it has calls. Any field that is not listed sends a record the long way.
 """
 
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
-from lastword.audit.answer import Answer, Verdict
-from lastword.diagnosis.loops import CUT_SPAN, period_of
-from lastword.ending import Finish
-from lastword.jsontext import loads
 from lastword.limits import MAX_REASON_LENGTH
 
 _Count = Annotated[int, Meta(gt=0, lt=10**15)]
@@ -110,7 +103,7 @@ class _Message(_Strict):
     content: tuple[_TextBlock]
     stop_reason: _Reason
     usage: _MessageUsage
-    id: _Unread = _ABSENT
+    id: _Name
     role: _Unread = _ABSENT
     stop_sequence: None = None
     stop_details: None = None
@@ -127,6 +120,41 @@ class _MessageResult(_Strict):
     result: _Succeeded
 
 
+class _Part(_Strict, rename="camel"):
+    text: Raw
+    thought_signature: _Unread = _ABSENT
+
+
+class _Content(_Strict):
+    parts: tuple[_Part]
+    role: _Unread = _ABSENT
+
+
+class _Candidate(_Strict, rename="camel"):
+    content: _Content
+    finish_reason: _Reason
+    index: Literal[0] = 0
+    avg_logprobs: _Unread = _ABSENT
+
+
+class _GeneratedUsage(Struct, gc=False, rename="camel"):
+    prompt_token_count: _Count
+    candidates_token_count: _Count
+    thoughts_token_count: _Count = 0
+
+
+class _Generated(_Strict, rename="camel"):
+    candidates: tuple[_Candidate]
+    usage_metadata: _GeneratedUsage
+    model_version: _Name
+    response_id: _Name
+
+
+class _GeneratedResult(_Strict):
+    key: _Name
+    response: _Generated
+
+
 Plain = tuple[str, Raw | None, str, int | None, str, int, int, int | None]
 """Reason, text (None if there are calls), id, time, model, and input, output, reasoning tokens."""
 
@@ -134,7 +162,10 @@ _decode_arguments = Decoder(dict[str, Any]).decode
 _decode_text = Decoder(str | None).decode
 _decode_chat = Decoder(_Chat).decode
 _decode_chat_result = Decoder(_ChatResult).decode
+_decode_message = Decoder(_Message).decode
 _decode_message_result = Decoder(_MessageResult).decode
+_decode_generated = Decoder(_Generated).decode
+_decode_generated_result = Decoder(_GeneratedResult).decode
 
 
 def _of_chat(body: _Chat, id: str) -> Plain:
@@ -165,77 +196,52 @@ def _chat_result(line: bytes) -> Plain:
     return _of_chat(result.response.body, result.custom_id)
 
 
+def _of_message(body: _Message, id: str) -> Plain:
+    reason, text, usage = body.stop_reason, body.content[0].text, body.usage
+    return reason, text, id, None, body.model, usage.input_tokens, usage.output_tokens, None
+
+
+def _message(line: bytes) -> Plain:
+    body = _decode_message(line)
+    return _of_message(body, body.id)
+
+
 def _message_result(line: bytes) -> Plain:
     result = _decode_message_result(line)
-    body = result.result.message
+    return _of_message(result.result.message, result.custom_id)
+
+
+def _of_generated(body: _Generated, id: str) -> Plain:
+    [candidate], usage = body.candidates, body.usage_metadata
+    reasoning = usage.thoughts_token_count
     return (
-        body.stop_reason,
-        body.content[0].text,
-        result.custom_id,
+        candidate.finish_reason,
+        candidate.content.parts[0].text,
+        id,
         None,
-        body.model,
-        body.usage.input_tokens,
-        body.usage.output_tokens,
-        None,
+        body.model_version,
+        usage.prompt_token_count,
+        usage.candidates_token_count + reasoning,
+        reasoning,
     )
 
 
-SHAPES: dict[str, Callable[[bytes], Plain]] = {
-    "responses": _chat,
-    "openai-batch": _chat_result,
-    "anthropic-batch": _message_result,
+def _generated(line: bytes) -> Plain:
+    body = _decode_generated(line)
+    return _of_generated(body, body.response_id)
+
+
+def _generated_result(line: bytes) -> Plain:
+    result = _decode_generated_result(line)
+    return _of_generated(result.response, result.key)
+
+
+# By format and dialect. Each raises ValueError for a line that it does not fit.
+SHAPES: dict[tuple[str, str], Callable[[bytes], Plain]] = {
+    ("responses", "openai-chat"): _chat,
+    ("responses", "anthropic"): _message,
+    ("responses", "gemini"): _generated,
+    ("openai-batch", "openai-chat"): _chat_result,
+    ("anthropic-batch", "anthropic"): _message_result,
+    ("gemini-batch", "gemini"): _generated_result,
 }
-
-# A string that is not blank, and does not open with a tag such as <think>. It is told by its
-# first bytes, so the stretches of Unicode that hold white space are ruled out, raw and escaped.
-_is_ordinary = re.compile(
-    rb'"(?:\\n| )*+(?!\xc2|\xe1\x9a|\xe2[\x80\x81]|\xe3\x80\x80)'
-    rb'(?:[^"\\<]|\\"|\\u(?!00[0-38aA]|1680|20[0-5]|3000))'
-).match
-_LENGTH = Finish.LENGTH
-
-
-class Shortcut:
-    def __init__(self, format_name: str) -> None:
-        self.format_name = format_name
-        self._read = SHAPES[format_name]
-        self._verdicts: dict[str, Verdict] = {}
-        self._verdicts_on_calls: dict[str, Verdict] = {}
-        self._first_of: Plain | None = None
-
-    def answer(self, line: bytes) -> Answer | None:
-        """None if the line must be diagnosed in full, after which `learn` takes the result."""
-        self._first_of = None
-        try:
-            plain = self._read(line)
-        except (ValueError, RecursionError):
-            return None
-        reason, text, id, time, model, tokens_in, tokens_out, _ = plain
-        if text is None:
-            verdict = self._verdicts_on_calls.get(reason)
-        elif _is_ordinary(text):
-            verdict = self._verdicts.get(reason)
-        else:
-            return None
-        if verdict is None:
-            self._first_of = plain
-            return None
-        answer = Answer(verdict, id, time, model, tokens_in, tokens_out, tokens_out)
-        if verdict.fate != "whole":
-            if verdict.finish is _LENGTH and _may_have_cause(plain):
-                return None
-            answer.first_input, answer.first_length, answer.raw = tokens_in, tokens_out, reason
-        return answer
-
-    def learn(self, answer: Answer) -> None:
-        plain, verdict = self._first_of, answer.verdict
-        if not plain or verdict.finish is Finish.UNKNOWN:
-            return  # There is no end to unknown reasons.
-        if not (verdict.finish is _LENGTH and _may_have_cause(plain)):
-            verdicts = self._verdicts_on_calls if plain[1] is None else self._verdicts
-            verdicts[plain[0]] = verdict
-
-
-def _may_have_cause(plain: Plain) -> bool:
-    text, reasoning = plain[1], plain[-1]
-    return text is None or bool(reasoning or period_of(loads(text), CUT_SPAN))

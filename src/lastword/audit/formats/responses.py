@@ -18,6 +18,8 @@ _ERROR_KEYS = {"error", "type", "id", "request_id", *_TIMES}
 
 
 def is_bare(record: Json) -> bool:
+    if "request" in record and isinstance(record.get("response"), dict):
+        return False  # This spares asking every dialect.
     # Any program's log has errors; a provider's is an object, and stands alone.
     is_error = isinstance(dig(record, "error", "message"), str) and record.keys() <= _ERROR_KEYS
     return is_error or dialect_of(record) is not None
