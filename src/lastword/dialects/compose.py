@@ -167,6 +167,9 @@ class Composer(Writer):
             return Message("tool", text, results=strings_at([turn], "tool_call_id"))
         return Message("user" if turn.get("role") == "user" else "system", text)
 
+    def check_turns(self) -> None:
+        """Raises a Failure for a rule of this API's own that the conversation breaks."""
+
     def tools(self) -> list[Tool]:
         """The caller's functions that the request lets the model call."""
         choice = self.request.get("tool_choice")

@@ -25,6 +25,7 @@ def reject(composer: Composer, kind: str, **facts: object) -> None:
 
 
 def check_history(composer: Composer, messages: list[Message]) -> None:
+    composer.check_turns()
     for message in messages:
         for text, signature in message.thoughts:
             first = signature[:_HALF] if text is None else _digest(text)

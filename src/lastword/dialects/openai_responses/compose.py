@@ -1,6 +1,9 @@
 """Composes responses."""
 
-from lastword.dialects.compose import Answer, Message, Output, Part, strings_at
+import re
+from itertools import pairwise
+
+from lastword.dialects.compose import Answer, Failure, Message, Output, Part, strings_at
 from lastword.dialects.openai_chat.compose import OpenAIComposer
 from lastword.dialects.openai_responses.write import (
     DONE,
@@ -71,6 +74,17 @@ class ResponsesComposer(OpenAIComposer, ResponsesWriter):
             return super().message(turn)
         signatures = strings_at([turn], "encrypted_content")
         return Message("assistant", calls=ids, thoughts=[(None, found) for found in signatures])
+
+    def check_turns(self) -> None:
+        # An item's id names its response and its place there, so no record of them is needed.
+        for item, following in pairwise([*self.request.turns, {}]):
+            if not (own := re.fullmatch(r"rs(_[0-9a-f]{16}_)(\d{1,9})", str(item.get("id")))):
+                continue
+            if "status" in item:
+                raise Failure(400, "Unknown parameter: 'input.status'.", "unknown_parameter")
+            if not str(following.get("id")).endswith(f"{own[1]}{int(own[2]) + 1}"):
+                lacks = "was provided without its required following item"
+                raise Failure(400, f"Item '{own[0]}' of type 'reasoning' {lacks}.")
 
     def usage_of(self, answer: Answer) -> Json:
         return {

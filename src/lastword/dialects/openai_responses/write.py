@@ -2,7 +2,13 @@
 
 This API repeats each part, each item and at last the whole output in its closing events, so the
 writer keeps the items as the caller has them.
+
+OpenAI binds a reasoning item to the id of the item after it, and rejects a history that has one
+without the other.
 """
+
+from collections.abc import Mapping
+from itertools import takewhile
 
 from lastword.dialects.body import PartsEditor
 from lastword.dialects.openai_responses.read import ENDINGS, TEXT_DELTA, is_for_caller, key_of
@@ -13,6 +19,7 @@ from lastword.jsontext import Json, dig, objects
 ADDED, DONE = "response.output_item.added", "response.output_item.done"
 _PART_ADDED, _PART_DONE = "response.content_part.added", "response.content_part.done"
 _TYPES: dict[str, BlockType] = {"message": "text", "reasoning": "thinking"}
+_LONGEST_ID = 64
 
 
 def output_text(text: str) -> Json:
@@ -27,6 +34,39 @@ def set_reason(response: Json, reason: str) -> None:
     is_status = reason in ("completed", "failed", "queued", "in_progress")
     response["status"] = reason if is_status else "incomplete"
     response["incomplete_details"] = None if is_status else {"reason": reason}
+
+
+def _is_reasoning(item: Json) -> bool:
+    return item.get("type") == "reasoning"
+
+
+def _last_reasoning(items: Mapping[int, Json]) -> set[int]:
+    """The places of the reasoning items that nothing follows."""
+    return set(takewhile(lambda at: _is_reasoning(items[at]), sorted(items, reverse=True)))
+
+
+class _Bonds:
+    """Goes through a continuation's items, of which the caller gets only some."""
+
+    def __init__(self) -> None:
+        self._reasoning: list[Json] = []
+        self._lost_reasoning = False
+
+    def leave_out(self, item: Json) -> None:
+        if _is_reasoning(item):
+            self._reasoning.append(item)
+        elif self._reasoning:
+            self._reasoning, self._lost_reasoning = [], True
+
+    def keep(self, item: Json) -> list[Json]:
+        """The reasoning that must go in front of it. A call that has lost its own is renamed."""
+        reasoning, self._reasoning = self._reasoning, []
+        if reasoning or _is_reasoning(item):
+            self._lost_reasoning = False
+        elif self._lost_reasoning and item.get("id") and item.get("call_id"):
+            prefix = item["id"].partition("_")[0]
+            item["id"] = f"{prefix}_{item['call_id'].removeprefix('call_')}"[:_LONGEST_ID]
+        return reasoning
 
 
 class ResponsesWriter(BlockWriter):
@@ -56,7 +96,9 @@ class ResponsesWriter(BlockWriter):
         """The open part of the latest message, whose text so far is in `_said`."""
         self._said: list[str] = []
         self._closed_text = 0
-        self._skipped_reasoning: list[Json] = []
+        self._bonds = _Bonds()
+        self._abandoned: set[int] = set()
+        """Items that an attempt broke off in, or after which it broke off."""
         self._item_status = "completed"
 
     def emit(self, event: Event) -> None:
@@ -76,6 +118,9 @@ class ResponsesWriter(BlockWriter):
 
     def renumber(self, event: Json, index: int) -> None:
         event["output_index"] = index
+        if (item := self.items.get(index)) and item.get("call_id") and item.get("id"):
+            holder, key = (event["item"], "id") if "item" in event else (event, "item_id")
+            holder[key] = item["id"]
 
     def sent(self, event: Json) -> None:
         kind, place = event.get("type"), self.locate(event)
@@ -103,18 +148,20 @@ class ResponsesWriter(BlockWriter):
     def resume(self, shown: str) -> None:
         super().resume(shown)
         self._said = [shown[self._closed_text :]]
-        self._skipped_reasoning = []
+        self._bonds = _Bonds()
+        self._abandoned |= {index for index, kind in self.open.items() if kind == "other"}
+        self._abandoned |= _last_reasoning(self._kept())
 
     def skip(self, event: Json) -> None:
-        if event.get("type") == DONE and dig(event, "item", "type") == "reasoning":
-            self._skipped_reasoning.append(event["item"])
+        item = event.get("item") or {}
+        if event.get("type") == (DONE if _is_reasoning(item) else ADDED):
+            self._bonds.leave_out(item)
 
     def carry(self, event: Json, *, with_text: bool = True) -> None:
-        if event.get("type") == ADDED and is_for_caller(event.get("item") or {}):
-            # A call cannot be sent back without the reasoning item that led to it.
-            while self._skipped_reasoning:
-                self.add_item(index := self.new_block(), self._skipped_reasoning.pop(0))
-                self.emit({"type": DONE, "output_index": index, "item": self.items[index]})
+        if event.get("type") == ADDED:
+            for reasoning in self._bonds.keep(event.get("item") or {}):
+                self.add_item(index := self.new_block(), reasoning)
+                self.emit({"type": DONE, "output_index": index, "item": reasoning})
         super().carry(event, with_text=with_text)
 
     def carry_outside(self, event: Json) -> None:
@@ -128,8 +175,11 @@ class ResponsesWriter(BlockWriter):
             return
         self.emit(event)
 
+    def _kept(self) -> dict[int, Json]:
+        return {at: item for at, item in sorted(self.items.items()) if at not in self._abandoned}
+
     def output(self) -> list[Json]:
-        return [item for _, item in sorted(self.items.items())]
+        return list(self._kept().values())
 
     def start(self) -> None:
         for kind in ("response.created", "response.in_progress"):
@@ -159,8 +209,10 @@ class ResponsesWriter(BlockWriter):
             text, place = "".join(self._said), self.in_part(index)
             self.emit({"type": "response.output_text.done", **place, "text": text, "logprobs": []})
             self.emit({"type": _PART_DONE, **place, "part": {**self._part, "text": text}})
-        status = self._item_status if is_text else "incomplete"
-        item = {**self.items.get(index, {}), "status": status}
+        item = self.items.get(index, {})
+        # OpenAI's reasoning items have no status, and it takes none back that has one.
+        if "status" in item or not _is_reasoning(item):
+            item = {**item, "status": self._item_status if is_text else "incomplete"}
         self.emit({"type": DONE, "output_index": index, "item": item})
 
     def end(self, reason: str) -> None:
@@ -191,8 +243,18 @@ class ResponsesEditor(PartsEditor):
         return super().text_holder(last) if last and part.get("type") == "message" else None
 
     def after_seam(self, parts: list[Json]) -> list[Json]:
-        calls = super().after_seam(parts)
-        return calls and [part for part in parts if part.get("type") == "reasoning"] + calls
+        bonds = _Bonds()
+        kept: list[Json] = []
+        for part in parts:
+            if self.is_call(part):
+                kept += [*bonds.keep(part), part]
+            else:
+                bonds.leave_out(part)
+        return kept
+
+    def drop_unanswered(self, body: Json) -> None:
+        parts = self.parts(body)
+        body["output"] = parts[: len(parts) - len(_last_reasoning(dict(enumerate(parts))))]
 
     def set_reason(self, body: Json, reason: str) -> None:
         set_reason(body, reason)
