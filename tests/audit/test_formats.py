@@ -205,6 +205,23 @@ def test_streams_are_judged_whole_and_never_by_the_chunk(audit):
     assert [place["line"] for place in report.unreadable_places] == [4]
 
 
+@pytest.mark.parametrize(("chunks", "indent"), [(3, 2), (15_000, None)])
+def test_a_stream_is_one_answer_however_long_or_indented(audit, chunks, indent):
+    begun = {"candidates": [{"content": {"parts": [{"text": "And so on and so on. "}]}}]}
+    streams = [
+        [chunk("Hi ")] * chunks + [chunk(".", "stop")],
+        [begun] * chunks + [logs.gemini("STOP")],
+    ]
+    report = audit("\n".join(json.dumps(stream, indent=indent) for stream in streams).encode())
+    assert (report.finish, report.unreadable) == ({"stop": 2}, 0)
+
+
+def test_a_torn_stream_is_one_unreadable_record(audit):
+    torn = json.dumps([chunk("Hi ")] * 9)[:-20].encode()
+    report = audit(lines([chat()]) + torn + b"\n" + lines([chat()]))
+    assert (report.total, report.unreadable) == (2, 1)
+
+
 def test_a_request_beside_a_response_sharpens_the_verdict(audit):
     request = {"messages": logs.MESSAGES, "max_tokens": 16}
     report = audit([{"request": request, "response": chat("stop", "half of a"), "label": "x"}])

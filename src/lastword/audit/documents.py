@@ -7,9 +7,13 @@ itself where indentation shows where the next one begins.
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, cast
 
+import msgspec
+
 from lastword.audit.answer import Unreadable
+from lastword.audit.formats import is_stream
 from lastword.jsontext import is_unclosed
 from lastword.limits import MIB
 
@@ -30,9 +34,12 @@ _CONTAINERS = {
 }
 _CONTAINER = re.compile(rb'\{\s*"(?:log"\s*:\s*\{|resourceSpans"\s*:)')
 _TOKEN = re.compile(rb"[^\s,:\xef\xbb\xbf\0]")
-_FIRST_WINDOW = 4096
+_BEFORE_ELEMENT = re.compile(r"\s*[\[,]\s*")
+_LOOK_AHEAD = 1 << 17
+_LEAST_WINDOW = 4096
 _LONGEST_INDENT = 200
 _parse = json.JSONDecoder(strict=False).raw_decode
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class _Lost(Unreadable):
@@ -51,11 +58,15 @@ class Document:
         self._indent: bytes | None = b""
         """What is before the position on its line, if that is only white space."""
         self._line = line
+        self._window = _LEAST_WINDOW
+        """Records are mostly alike, so the last one's size saves parsing the next in vain."""
 
     def __iter__(self) -> Iterator[Found]:
         while byte := self._peek():
             try:
-                if byte == b"[":
+                if byte == b"[" and is_stream(self._first_elements()):
+                    yield self._line, self._value()
+                elif byte == b"[":
                     yield from self._walk([None])
                 elif byte == b"{":
                     yield from self._walk(None)
@@ -101,16 +112,28 @@ class Document:
             if not goes_on:
                 raise _Lost from None
 
+    def _first_elements(self) -> list[Any]:
+        """Up to two of the array ahead, which stays ahead."""
+        self._have(_LOOK_AHEAD)
+        text, end = self._buffer[self._at : self._at + _LOOK_AHEAD].decode("latin-1"), 0
+        elements: list[Any] = []
+        with suppress(ValueError, RecursionError):
+            while len(elements) < 2 and (before := _BEFORE_ELEMENT.match(text, end)):
+                element, end = _parse(text, before.end())
+                elements.append(element)
+        return elements
+
     def _key(self) -> str:
         return self._value()[1:-1].decode(errors="replace")
 
     def _value(self) -> bytes:
         self._peek()
-        size = _FIRST_WINDOW
+        size, self._window = self._window, _LEAST_WINDOW
         while (end := self._end_within(size)) is None:
             if size >= LARGEST_RECORD:
                 raise Unreadable(f"a record of more than {LARGEST_RECORD // MIB} MiB")
-            size *= 4
+            size = min(4 * size, LARGEST_RECORD)
+        self._window = min(_LEAST_WINDOW + 2 * end, MIB)
         value = bytes(memoryview(self._buffer)[self._at : self._at + end])
         self._advance(end)
         return value
@@ -122,6 +145,9 @@ class Document:
             # A skim builds nothing, where parsing a large value may take thirty times its size.
             if more and size >= MIB and is_unclosed(cast(bytes, window)):
                 return None
+            if not more and size >= MIB:
+                with suppress(ValueError, RecursionError):
+                    return len(_skim(window))
             try:
                 # Latin-1 keeps a character to a byte.
                 return _parse(str(window, "latin-1"))[1]

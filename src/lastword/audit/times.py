@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 _YEAR_2000 = 946_684_800
 _YEAR_2200 = 7_258_118_400
@@ -61,6 +62,7 @@ def _spelled_out(text: str) -> datetime:
     return datetime.fromisoformat(f"{day:%Y-%m-%d}T{hours:02}:{minute}:{second or '00'}{offset}")
 
 
+@lru_cache(maxsize=64)
 def _date(text: str) -> datetime:
     if numeric := _NUMERIC_DATE.fullmatch(text):
         first, second = map(int, numeric.groups())

@@ -53,7 +53,7 @@ def records_in(value: Any) -> list[Any]:
         listed = first_of(value, *_LISTS)
     if not isinstance(listed, list):
         return [value]
-    if _is_stream(listed):
+    if is_stream(listed):
         return [{"response": listed}]
     records = list(map(_unwrapped, listed))
     return records if any(map(_fitting, records)) else [value]
@@ -74,7 +74,8 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
-def _is_stream(events: list[Any]) -> bool:
+def is_stream(events: list[Any]) -> bool:
+    """Whether a list is one answer's chunks. Its first two elements decide."""
     first = dig(events, 0, "candidates", 0)
     # Gemini's chunks look like its responses, but only the last has a reason.
     return any(map(is_chunk, events[:2])) or (
