@@ -14,11 +14,16 @@ class ConverseRequest(Request):
     STOPS = (("inferenceConfig", "stopSequences"),)
     TEMPERATURE = (("inferenceConfig", "temperature"),)
     JSON_FORMAT = (("outputConfig", "textFormat"),)
-    KEPT_IN_PROBE = ()
+    KEPT_IN_PROBE = ("projectIdentifier", "requestMetadata")
 
     @property
     def is_generation(self) -> bool:
-        return super().is_generation or "promptVariables" in self.fields
+        return super().is_generation or self.is_managed
+
+    @property
+    def is_managed(self) -> bool:
+        """The model's id names a stored prompt, which has the first turns and all the settings."""
+        return ":prompt/" in self.route.path
 
     @property
     def stream(self) -> bool:
@@ -38,7 +43,7 @@ class ConverseRequest(Request):
         return "claude" in (self.model or "") or self.get(*_THINKING) is not None
 
     def honours_prefill(self) -> bool | None:
-        return claude_prefill(self.model, self.get(*_THINKING))
+        return False if self.is_managed else claude_prefill(self.model, self.get(*_THINKING))
 
     def with_cap(self, cap: int) -> Self:
         return with_valid_thinking(super().with_cap(cap), _THINKING)

@@ -6,7 +6,7 @@ from lastword.dialects.gemini.read import GeminiReader
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Path, Request
 from lastword.ending import Ending
-from lastword.jsontext import Json, objects
+from lastword.jsontext import Json, dig, objects
 
 # The API takes either spelling of every key, and the SDK's own keyword is `config`.
 _CONFIGS = ("generationConfig", "generation_config", "config")
@@ -14,6 +14,11 @@ _CONFIGS = ("generationConfig", "generation_config", "config")
 
 def _setting(*names: str) -> tuple[Path, ...]:
     return tuple((config, name) for config in _CONFIGS for name in names)
+
+
+def _listed(value: object) -> list[Json]:
+    """The API takes a lone object for a list of one."""
+    return objects(value if isinstance(value, list) else [value])
 
 
 _FORMATS = _setting("responseFormat", "response_format")
@@ -41,9 +46,7 @@ class GeminiRequest(Request):
 
     @property
     def wants_json(self) -> bool:
-        wanted = self.find(_FORMATS)
-        formats = objects(wanted if isinstance(wanted, list) else [wanted])
-        texts = objects([entry.get("text") for entry in formats])
+        texts = objects([entry.get("text") for entry in _listed(self.find(_FORMATS))])
         types = (str(text.get("mimeType") or text.get("mime_type")).lower() for text in texts)
         return super().wants_json or any(kind.endswith("json") for kind in types)
 
@@ -54,14 +57,14 @@ class GeminiRequest(Request):
         return [{"role": "user", **turn} for turn in turns]
 
     def is_tool_result(self, turn: Json) -> bool:
-        parts = objects(turn.get("parts"))
+        parts = _listed(turn.get("parts"))
         return any(part.get("functionResponse") or part.get("function_response") for part in parts)
 
     @property
     def has_effects(self) -> bool:
         hosted = ("codeExecution", "code_execution", "mcpServers", "mcp_servers")
         return any(
-            tool.get(key) is not None for tool in objects(self.get("tools")) for key in hosted
+            tool.get(key) is not None for tool in _listed(self.get("tools")) for key in hosted
         )
 
     def honours_prefill(self) -> bool:
@@ -83,7 +86,13 @@ class GeminiRequest(Request):
         return {"role": role, "parts": [{"text": text}]}
 
     def extended(self, turn: Json, text: str) -> Json:
-        return {**turn, "parts": [*objects(turn.get("parts")), {"text": text}]}
+        return {**turn, "parts": [*_listed(turn.get("parts")), {"text": text}]}
+
+    def with_text(self, role: str, text: str) -> Self:
+        # Text after function responses in one turn is taken for the model's, and rejected.
+        if self.is_tool_result(dig(self.turns, -1) or {}):
+            return self.with_turns([*self.turns, self.turn(role, text)])
+        return super().with_text(role, text)
 
     def resumed(self, reader: Reader) -> Self | None:
         assert isinstance(reader, GeminiReader)

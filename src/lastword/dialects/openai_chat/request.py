@@ -7,7 +7,7 @@ from lastword.dialects.problems import Problem
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Path, Request
 from lastword.ending import Ending, Finish
-from lastword.jsontext import objects
+from lastword.jsontext import Json, objects
 
 OPENAI_DOMAINS = ("openai.com", "openai.azure.com", "cognitiveservices.azure.com")
 _OLD_CAP, _NEW_CAP = ("max_tokens",), ("max_completion_tokens",)
@@ -71,6 +71,13 @@ class ChatRequest(Request):
             cap = self.get(*_OLD_CAP)
             return self.with_value(_OLD_CAP, None).with_value(_NEW_CAP, cap) if cap else None
         return None
+
+    def turn(self, role: str, text: str) -> Json:
+        turn = super().turn(role, text)
+        # Thinking with tools, DeepSeek can reject an assistant's turn that has no reasoning.
+        if role == self.ASSISTANT and self.route.is_at("deepseek.com") and self.get("tools"):
+            turn["reasoning_content"] = " "
+        return turn
 
     def prefilled(self, text: str) -> Self:
         request, route = super().prefilled(text), self.route

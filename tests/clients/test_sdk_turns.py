@@ -1,0 +1,73 @@
+"""The turns that a repair adds, against the orders that each API is known to reject."""
+
+import httpx2
+import openai
+import pytest
+
+import lastword
+from lastword.repair import memory
+from lastword.testing import TEXT, FakeProvider
+from tests.support.sdks import KEY, TOOL, call, make_client
+
+SHORTEN = lastword.Policy(on_length="shorten")
+PROMPT_ARN = "arn:aws:bedrock:us-east-1:123456789012:prompt/ABCDEFGHIJ:1"
+
+
+@pytest.fixture
+def fake():
+    memory.forget()
+    with FakeProvider() as provider:
+        yield provider
+
+
+def test_gemini_gets_no_text_beside_function_responses(fake):
+    fake.answer(TEXT).cut(20)
+    contents = [
+        {"role": "user", "parts": [{"text": "Tell me."}]},
+        {"role": "model", "parts": [{"function_call": {"name": TOOL, "args": {}}}]},
+        {"role": "user", "parts": [{"function_response": {"name": TOOL, "response": {}}}]},
+    ]
+    call("gemini", fake.url, guard=SHORTEN, extra={"contents": contents})
+    first, second = (sent.json["contents"] for sent in fake.requests[:2])
+    assert second[:-1] == first
+    assert second[-1]["role"] == "user" and "Keep your whole" in second[-1]["parts"][0]["text"]
+
+
+def test_gemini_keeps_a_question_given_as_a_lone_part(fake):
+    fake.answer(TEXT).cut(20)
+    body = {"contents": {"role": "user", "parts": {"text": "Tell me."}}}
+    with lastword.guard(httpx2.Client(), SHORTEN.replace(on_incomplete="pass")) as client:
+        client.post(f"{fake.url}/v1beta/models/m:generateContent", json=body)
+    assert fake.requests[1].json["contents"][0]["parts"][0] == {"text": "Tell me."}
+
+
+def test_deepseek_gets_reasoning_on_the_turn_that_is_added(fake):
+    fake.prefill = "reject"
+    fake.answer(TEXT).close(40)
+    client = openai.OpenAI(
+        api_key=KEY,
+        base_url="https://api.deepseek.com",
+        http_client=httpx2.Client(transport=fake.transport()),
+    )
+    seen = call("openai-chat", client=lastword.guard(client), stream=True, tools=True)
+    assert seen.text == TEXT
+    assert fake.requests[-1].json["messages"][1]["reasoning_content"]
+
+
+@pytest.mark.parametrize("variables", [{}, {"promptVariables": {"topic": {"text": "tides"}}}])
+def test_a_stored_prompt_is_guarded_and_not_probed(fake, variables):
+    fake.answer(TEXT).close(40)
+    client = lastword.guard(make_client("bedrock", fake.url))
+    events = client.converse_stream(modelId=PROMPT_ARN, **variables)["stream"]
+    deltas = (event.get("contentBlockDelta", {}).get("delta", {}) for event in events)
+    assert "".join(delta.get("text", "") for delta in deltas) == TEXT
+    _, second = (sent.json for sent in fake.requests)
+    assert [turn["role"] for turn in second.pop("messages")] == ["assistant", "user"]
+    assert second == variables
+
+
+def test_a_probe_is_billed_to_the_calls_project(fake):
+    fake.answer(TEXT).close(40)
+    extra = {"projectIdentifier": "project", "requestMetadata": {"team": "a"}}
+    assert call("bedrock", fake.url, stream=True, extra=extra).text == TEXT
+    assert fake.requests[1].kind == "probe" and fake.requests[1].json.items() >= extra.items()
