@@ -51,6 +51,8 @@ def is_gemini(record: Json) -> bool:
 def read_gemini(record: Json) -> Exchange:
     request, body = decoded(record.get("request")), decoded(record.get("response"))
     error = record.get("error") or (None if body else record.get("status"))
+    if isinstance(error, str) and "{" in error:  # As in `Bad Request: {"error": ...}`.
+        error = decoded(error[error.index("{") :])
     return Exchange(
         read_failure(error) if error else read_logged(body),
         request,
