@@ -81,6 +81,11 @@ def test_what_python_writes_and_json_forbids(audit):
         assert audit(content).groups[0].model == "m?"
 
 
+def test_half_an_emoji_in_a_category(audit):
+    report = audit([logs.message("refusal") | {"stop_details": {"category": "x\ud83d"}}] * 50)
+    assert b"x? (50)" in report.html().encode()
+
+
 def test_cut_gzip_keeps_what_it_can(audit):
     packed = gzip.compress(lines(chat(id=str(n)) for n in range(5000)))
     report = audit(packed[: len(packed) // 2])

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -47,3 +50,20 @@ def test_bad_input_gets_one_line_and_exits_2(tmp_path, content):
     result = run(path)
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert str(path) in result.stderr
+
+
+def test_half_an_emoji_in_a_call_is_printed_as_an_escape():
+    body = chat(None, "tool_calls", tool_calls=[function('{"a": "\\ud83d"}')])
+    result = run("-", "--json", input=json.dumps(body))
+    assert json.loads(result.stdout)["tool_calls"][0]["arguments"] == {"a": "\ud83d"}
+
+
+def test_a_console_that_lacks_a_character():
+    done = subprocess.run(
+        [sys.executable, "-m", "lastword", "diagnose", "-"],
+        input=json.dumps(chat(None, "tool_calls", tool_calls=[function("{}", name="天気")])),
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (0, "") and "??" in done.stdout

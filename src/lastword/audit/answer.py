@@ -1,5 +1,6 @@
 """What the audit keeps of one logged call, whatever the log's format. It holds no text."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
@@ -83,6 +84,10 @@ def name_of(value: object) -> str | None:
     if type(value) not in (str, int):
         return None
     return str(value)[:_LONGEST_NAME].encode(errors="replace").decode() or None
+
+
+def names_of(values: Iterable[object]) -> tuple[str, ...]:
+    return tuple(filter(None, map(name_of, values))) if values else ()
 
 
 def id_of(value: object) -> str | None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import lastword
-from lastword.cli.options import reasons_in
+from lastword.cli.options import Reasons, reasons_in
 from lastword.cli.output import fail, print_json, printable
 from lastword.limits import LIMITS
 
@@ -19,10 +19,7 @@ def command(
     ] = None,
     dialect: Annotated[str | None, typer.Option(help="Found from the shape if left out.")] = None,
     status: Annotated[int | None, typer.Option(help="The HTTP status, if not 200.")] = None,
-    reason: Annotated[
-        list[str] | None,
-        typer.Option(metavar="RAW=FINISH", help="A server's own reason, as in eos_reached=stop."),
-    ] = None,
+    reason: Reasons = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with the text.")] = False,
 ) -> None:
     """Say how one response ended, and why. Exits 0 if it is whole, and 1 if not."""

@@ -1,6 +1,8 @@
 """The `lastword` program."""
 
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -33,4 +35,7 @@ def _lastword(
 
 
 def main() -> None:
+    # Names from outside are printed, and a console may lack their characters.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     app(prog_name="lastword")

@@ -1,5 +1,6 @@
 """How every command prints and fails."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -21,8 +22,12 @@ def printable(text: object) -> str:
 
 
 def print_json(value: object) -> None:
+    try:
+        data = msgspec.json.format(msgspec.json.encode(value))
+    except UnicodeEncodeError:  # Half an emoji, which only an escape can hold.
+        data = json.dumps(msgspec.to_builtins(value), indent=2).encode()
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    sys.stdout.buffer.write(data + b"\n")
 
 
 def fail(message: object) -> NoReturn:

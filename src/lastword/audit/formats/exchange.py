@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from lastword.audit.answer import Answer, Fate, count_of, id_of, name_of, verdict_of
+from lastword.audit.answer import Answer, Fate, count_of, id_of, name_of, names_of, verdict_of
 from lastword.diagnosis import EventReading, judge, read_body, read_object
 from lastword.diagnosis.advice import WHITESPACE_STOP
 from lastword.dialects import DIALECTS, dialect_of
@@ -166,7 +166,7 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
         first_length=length,
         reasoning_tokens=usage.reasoning_tokens,
         raw=ending.raw,
-        categories=ending.categories,
+        categories=names_of(ending.categories),
         whitespace_stop=ending.advice is WHITESPACE_STOP,
         status=status,
         upstream=exchange.upstream,

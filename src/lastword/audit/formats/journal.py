@@ -1,6 +1,15 @@
 """lastword's own journal, whose calls were judged as they happened."""
 
-from lastword.audit.answer import Answer, Fate, Unreadable, Verdict, count_of, name_of, verdict_of
+from lastword.audit.answer import (
+    Answer,
+    Fate,
+    Unreadable,
+    Verdict,
+    count_of,
+    name_of,
+    names_of,
+    verdict_of,
+)
 from lastword.audit.times import seconds_of
 from lastword.ending import WHOLE, Cause, Finish
 from lastword.jsontext import Json, dumps
@@ -58,7 +67,7 @@ def _answer(record: CallRecord, time: float | None) -> Answer:
         first_length=tokens_out,
         reasoning_tokens=count_of(first.reasoning_tokens),
         raw=name_of(record.raw if first.raw is None else first.raw),
-        categories=record.categories and tuple(filter(None, map(name_of, record.categories))),
+        categories=names_of(record.categories),
         whitespace_stop=record.whitespace_stop,
         status=first.status,
         upstream=name_of(record.upstream) or "",
