@@ -173,3 +173,11 @@ def test_the_binomial_tail_is_exact(hits, trials):
         math.comb(trials, n) * rate**n * (1 - rate) ** (trials - n) for n in range(hits, trials + 1)
     )
     assert chance_of(hits, trials, 0.02) == pytest.approx(float(sum(terms)), rel=1e-9, abs=0)
+
+
+def test_a_cap_below_the_usual_one_is_not_given_as_the_whole_fix(audit):
+    def asked(cap, reason, tokens):
+        return {"request": {"max_tokens": cap}, "response": chat(reason, tokens=tokens)}
+
+    [finding, *_] = audit([asked(4096, "stop", 60)] * 300 + [asked(16, "length", 16)] * 40).findings
+    assert "A cap of 60 tokens" in finding.fix and "The usual cap is 4,096 already" in finding.fix

@@ -128,10 +128,8 @@ class Report(Counts, frozen=True, kw_only=True):
 
 
 def _group_report(key: Key, group: Group) -> GroupReport:
-    cap = max(group.caps, key=lambda cap: (group.caps[cap], cap), default=None)
-    return GroupReport(
-        **_counts(group), model=key[0], label=key[1], cap=cap, suggested_cap=cap_for(group)
-    )
+    cap, advice = group.usual_cap, cap_for(group)
+    return GroupReport(**_counts(group), model=key[0], label=key[1], cap=cap, suggested_cap=advice)
 
 
 def _counts(group: Group) -> dict[str, Any]:

@@ -85,6 +85,10 @@ class Group(Struct):
     """Unknown reasons, the categories of filters and refusals, and the statuses of errors."""
     whitespace_stops: Counter[int | None] = field(default_factory=Counter)
 
+    @property
+    def usual_cap(self) -> int | None:
+        return max(self.caps, key=lambda cap: (self.caps[cap], cap), default=None)
+
     def take(self, other: "Group") -> None:
         for name, value in structs.asdict(other).items():
             if isinstance(value, int):

@@ -84,7 +84,10 @@ def cap_fix(group: Group) -> str:
             f"answers do not show how long they would have been: try {4 * advice.tokens:,} and "
             "audit again. An unused budget costs nothing."
         )
-    return f"A cap of {advice.tokens:,} tokens fits 99% of these answers."
+    fix = f"A cap of {advice.tokens:,} tokens fits 99% of these answers."
+    if group.usual_cap and group.usual_cap >= advice.tokens:
+        fix += f" The usual cap is {group.usual_cap:,} already: find the calls that set less."
+    return fix
 
 
 def _cap(group: Group) -> Details:
