@@ -177,3 +177,9 @@ def test_a_log_that_nobody_reads_stops_no_call(upstream, http):
         finally:
             os.kill(process.pid, signal.SIGTERM)
         assert process.wait(30) == 0
+
+
+def test_the_journal_goes_where_the_librarys_would(tmp_path, monkeypatch, upstream):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with running(tmp_path, "--upstream", upstream.url, "--journal", "~/logs/calls.jsonl"):
+        assert (tmp_path / "logs" / "calls.jsonl").exists()

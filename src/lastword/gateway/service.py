@@ -15,6 +15,7 @@ from lastword.gateway.pool import Pool
 from lastword.gateway.process import raise_file_limit, run_with_log
 from lastword.gateway.routes import Routes
 from lastword.gateway.worker import BACKLOG, Worker
+from lastword.telemetry import journal
 
 _SPARE_FILES = 64
 
@@ -95,10 +96,9 @@ def _url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _check_writable(journal: str | os.PathLike[str]) -> None:
+def _check_writable(path: str | os.PathLike[str]) -> None:
     """A sink that fails never fails a call, so this is the only time that anyone would notice."""
     try:
-        with open(journal, "ab"):
-            pass
+        journal.touch(path)
     except OSError as error:
-        raise ConfigError(f"cannot write the journal {journal}: {error.strerror}") from None
+        raise ConfigError(f"cannot write the journal {path}: {error.strerror}") from None

@@ -82,6 +82,11 @@ def append(path: str | os.PathLike[str], record: CallRecord) -> None:
         _blank_out(path, glued_at, line)
 
 
+def touch(path: str | os.PathLike[str]) -> None:
+    """Makes the file if need be. Raises the OSError that `append` would."""
+    _open(os.path.expanduser(path)).close()
+
+
 def _write(path: str, line: bytes) -> int | None:
     """Appends the line. Returns its offset if it landed on the end of an unfinished one.
 
