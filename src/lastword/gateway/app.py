@@ -111,14 +111,12 @@ class Gateway:
 
     async def _serve(self, relay: Relay) -> None:
         request = relay.request
-        relay.target = target = self.routes.find(request.raw_path)
+        relay.target = target = self.routes.find(request.method, request.raw_path)
         dialects = may_generate(target.path)
         relay.dialect = dialects[0] if dialects else None
         if len(self.relays) > self.limits.open_calls:
             message = f"limits.open_calls ({self.limits.open_calls:,}) is reached."
             raise GatewayError(503, "too_many_calls", message, retry_after="1")
-        if request.method == "CONNECT":
-            raise GatewayError(400, "bad_path", "use this as a base URL; it is no forward proxy.")
         headers = end_to_end(request.headers)
         overrides = take_overrides(headers)
         if dialects and request.method == "POST":

@@ -1,13 +1,13 @@
 """Prometheus metrics. One process counts what all the workers report, so they come summed."""
 
 from functools import lru_cache
-from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from lastword.gateway.calllog import Entry
 from lastword.gateway.worker import Report
 from lastword.record import CallRecord
+from lastword.telemetry.seen import Seen
 
 OTHER = "(other)"
 MOST_MODELS = MOST_LABELS = 100
@@ -21,28 +21,18 @@ class Names:
     """Clients choose models and labels, so only the first of them get series of their own."""
 
     def __init__(self) -> None:
-        self._models: set[str] = set()
-        self._labels: set[str] = set()
-        self._pairs: set[tuple[str, str]] = set()
+        self._models, self._labels, self._pairs = map(Seen, (MOST_MODELS, MOST_LABELS, MOST_PAIRS))
 
     def of(self, record: CallRecord) -> tuple[str, str]:
         model, label = (record.model or "")[:_LONGEST_VALUE], (record.label or "")[:_LONGEST_VALUE]
         # Without a key that the upstream takes and a model that it has, nobody uses up a place.
         answered = any(200 <= (attempt.status or 0) < 300 for attempt in record.attempts)
-        if not _admit(self._models, model, MOST_MODELS if answered else 0):
+        has_place = Seen.admits if answered else Seen.has
+        if not has_place(self._models, model):
             model = OTHER
-        if label and not (
-            _admit(self._labels, label, MOST_LABELS if answered else 0)
-            and _admit(self._pairs, (model, label), MOST_PAIRS)
-        ):
+        if label and not (has_place(self._labels, label) and self._pairs.admits((model, label))):
             label = OTHER
         return model, label
-
-
-def _admit(known: set[Any], value: object, most: int) -> bool:
-    if len(known) < most:
-        known.add(value)
-    return value in known
 
 
 class Metrics:

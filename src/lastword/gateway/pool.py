@@ -54,7 +54,6 @@ class Pool:
         self._unreported = Report([], 0)
         self._command = b""
         self._listener: socket.socket | None = None
-        self._starts = 0
         self.started = asyncio.Event()
 
     async def reports(self) -> list[Report]:

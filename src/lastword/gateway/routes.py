@@ -51,9 +51,9 @@ class Routes:
         upstreams = [Upstream(each, config.policy_of(each)) for each in config.upstreams]
         self.upstreams = sorted(upstreams, key=lambda upstream: -len(upstream.prefix))
 
-    def find(self, raw_target: str) -> Target:
+    def find(self, method: str, raw_target: str) -> Target:
         raw_path, mark, query = raw_target.partition("?")
-        if raw_path[:1] != "/":
+        if method == "CONNECT" or raw_path[:1] != "/":
             raise GatewayError(400, "bad_path", "use this as a base URL; it is no forward proxy.")
         if "#" in raw_target or _DOT_SEGMENT.search(unquote(raw_path)):
             raise GatewayError(400, "bad_path", "a path may have no #, and no . or .. segment.")

@@ -13,5 +13,8 @@ class Seen:
         mark = object()
         return len(self._marks) < self._limit and self._marks.setdefault(hash(name), mark) is mark
 
+    def has(self, name: object) -> bool:
+        return hash(name) in self._marks
+
     def admits(self, name: object) -> bool:
-        return self.is_new(name) or hash(name) in self._marks
+        return self.is_new(name) or self.has(name)
