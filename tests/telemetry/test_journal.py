@@ -184,3 +184,23 @@ def test_a_pipe_can_be_the_journal():
     )
     out = subprocess.check_output([sys.executable, "-c", script], cwd=RELEASED.parents[2])
     assert out == journal.encode(record())
+
+
+LEFT_OPEN = """
+import sys, httpx2, lastword, openai
+from lastword.testing import FakeProvider
+
+http = httpx2.Client(transport=FakeProvider().transport())
+client = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="fake", http_client=http)
+client = lastword.guard(client, journal=sys.argv[1], on_ending=id)
+stream = client.chat.completions.create(
+    model="m", messages=[{"role": "user", "content": "Hi"}], stream=True
+)
+next(stream)
+"""
+
+
+def test_a_stream_left_open_at_exit_is_recorded(tmp_path):
+    path = tmp_path / "calls.jsonl"
+    done = subprocess.run([sys.executable, "-c", LEFT_OPEN, path], capture_output=True)
+    assert (done.stderr, journal.decode(path.read_bytes()).outcome) == (b"", "left")

@@ -4,6 +4,8 @@ from contextvars import Context
 
 from lastword.ending import Ending
 from lastword.policy import Policy
+
+# Not on first use: a stream that is left open ends at exit, when nothing can be imported.
 from lastword.telemetry import callback, journal, log_lines, otel
 
 
