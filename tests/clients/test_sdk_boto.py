@@ -75,6 +75,13 @@ def test_invoke_model_takes_any_body_and_returns_a_streaming_one(fake, wrap):
     assert response["contentType"] == "application/json"
 
 
+def test_the_limit_is_read_from_a_schema_error(fake):
+    message = "Malformed input request: #/max_gen_len: 4096 is not less or equal to 2048, please"
+    fake.answer(TEXT).cut(20).http_error(400, message)
+    assert call("bedrock", fake.url, cap=20, model="meta.llama").text == TEXT
+    assert [sent.cap for sent in fake.requests] == [20, 4096, 2048]
+
+
 def test_other_vendors_bodies_pass_through(fake):
     client = make_client("bedrock", fake.url, guard=True)
     with lastword.capture() as endings, pytest.raises(ClientError, match="400"):

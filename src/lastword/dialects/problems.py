@@ -71,7 +71,7 @@ _MODEL_LIMITS = (
     r"exceeds the model limit of (\d+)",
     r"exceeds model's maximum output tokens \((\d+)",
     r"max_\w+ (?:is|should be) \[1, ?(\d+)\]",
-    r"(?:less than or equal to|expected a value <=) `?(\d+)",
+    r"(?:less (?:than )?or equal to|expected a value <=) `?(\d+)",
 )
 _EXCLUSIVE_LIMIT = r"\(inclusive\) to (\d+) \(exclusive\)"
 _WINDOW = (
