@@ -13,6 +13,7 @@ BENCHMARKS = {
     "scorecard": [],
     "library": [],
     "sdks": [],
+    "growth": [],
     "audit": [[*PIP, "pandas", "duckdb"]],
     "gateway": [["bash", "benchmarks/gateway/setup.sh"]],
     "seams": [LARGER_MODEL],

@@ -1,141 +1,118 @@
-"""The guard's cost under every SDK, over a loopback socket, and how costs grow with the input.
+"""The CPU that the guard adds under every SDK, over a loopback socket.
 
-The server is another process, so the CPU time is the client's alone.
+Arguments choose routes and shapes: python -m benchmarks.sdks ollama bedrock "1 token"
 """
 
-import multiprocessing
-import tracemalloc
-from contextlib import contextmanager
+import asyncio
+import inspect
+import sys
+from contextlib import ExitStack
 from functools import partial
-
-import httpx2
+from typing import NamedTuple
 
 import lastword
 from benchmarks import streams
-from benchmarks.timing import best_of, table
-from lastword.testing import FakeProvider
+from benchmarks.replay import replaying
+from benchmarks.timing import added, table
 from tests.support import sdks
 
 ROUTES = [*sdks.DIALECT_ROUTES, "mistral"]
 CHUNKS = 5000
+PROMPT = "A line of the prompt, with a few words in it.\n"
 
 
-def _serve(pipe, tokens):
-    with FakeProvider(keep=1) as fake:
-        fake.answer("".join(f"{word:4.4}" for word in streams.tokens(tokens)))
-        pipe.send(fake.url)
-        pipe.recv()
+class Shape(NamedTuple):
+    tokens: int
+    stream: bool = False
+    cjk: bool = False
+    as_call: bool = False
+    prompt_size: int = 1000
+    asynchronous: bool = False
+    delivery: str = "text"
 
 
-@contextmanager
-def server(tokens):
-    ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.Process(target=_serve, args=(theirs, tokens))
-    process.start()
-    try:
-        yield ours.recv()
-    finally:
-        ours.send(None)
-        process.join()
+STREAMS = {
+    "text": Shape(CHUNKS, stream=True),
+    "CJK": Shape(CHUNKS, stream=True, cjk=True),
+    "async text": Shape(CHUNKS, stream=True, asynchronous=True),
+    "held text": Shape(CHUNKS, stream=True, delivery="buffered"),
+    "held call": Shape(CHUNKS, stream=True, as_call=True),
+}
+CALLS = {
+    "1 token": Shape(1),
+    "250 tokens": Shape(250),
+    "async": Shape(250, asynchronous=True),
+    "call": Shape(50, as_call=True),
+    "1 MB call": Shape(250_000, as_call=True),
+    "5 MB prompt": Shape(250, prompt_size=5_000_000),
+}
+
+
+def _script(shape, fake):
+    text = "".join(f"{word:4.4}" for word in streams.tokens(shape.tokens))
+    if shape.cjk:
+        text = "".join(streams.tokens(4 * shape.tokens, cjk=True))
+    if shape.as_call:
+        fake.tool_call(sdks.TOOL, path="notes.txt", content=text)
+    else:
+        fake.answer(text)
 
 
 def _call(route, client, ask):
     result = sdks.ROUTES[route].send(client, ask, False)
-    assert sum(1 for _ in result) >= CHUNKS if ask.stream else result
+    assert sum(1 for _ in result) if ask.stream else result
 
 
-def _bare_and_guarded(route, url, ask):
-    clients = {
-        name: sdks.make_client(route, url, guard=name == "guard") for name in ("bare", "guard")
-    }
-    jobs = {name: partial(_call, route, client, ask) for name, client in clients.items()}
-    cpu = best_of(jobs, rounds=5 if ask.stream else 25, least=0.03)
-    return cpu["bare"], f"{cpu['guard'] / cpu['bare'] - 1:+.0%}"
+async def _call_async(route, client, ask):
+    result = sdks.ROUTES[route].send(client, ask, True)
+    result = await result if inspect.isawaitable(result) else result
+    assert sum([1 async for _ in result]) if ask.stream else result
 
 
-def sdk_rows():
-    with server(CHUNKS) as long, server(250) as short:
-        for route in ROUTES:
-            stream, stream_added = _bare_and_guarded(route, long, sdks.Ask(cap=9000, stream=True))
-            call, call_added = _bare_and_guarded(route, short, sdks.Ask(prompt="Go on. " * 150))
-            yield [
-                route,
-                f"{stream / CHUNKS * 1e6:.1f}",
-                stream_added,
-                f"{call * 1e6:,.0f}",
-                call_added,
-            ]
-
-
-def _guarded_post(responses, *, stream=True, prompt="Go."):
-    """A job that makes one guarded call, whose attempts get these lists of reads."""
-    request = {"messages": [{"role": "user", "content": prompt}], "stream": stream}
-
-    def job():
-        replies = iter(responses)
-        transport = httpx2.MockTransport(
-            lambda _: httpx2.Response(200, content=iter(next(replies)))
-        )
-        policy = lastword.Policy(max_requests=2)
-        with lastword.http_client(policy, transport=transport) as client:
-            assert client.post("http://127.0.0.1/v1/chat/completions", json=request).content
-
-    return job
-
-
-def _growing_jobs(size):
-    """The jobs at one size: a tenth of what their names say, or all of it."""
-    text = streams.openai_stream(streams.tokens(100_000 // size))
-    call = streams.openai_stream(streams.tokens(250_000 // size), as_call=True)
-    hanzi = streams.openai_stream(streams.tokens(100_000 // size, cjk=True))
-    bytewise = [bytes([b]) for b in b"".join(streams.openai_stream(["x" * (1_000_000 // size)]))]
-    short = streams.openai_body(["Hi."])
-    body = streams.openai_body(['{"a": [' + '{"b": "some text"}, ' * (50_000 // size) + "1]}"])[0]
-    cut = [*text[:2], *text[2 : len(text) // 2]]
-    return {
-        "guard, 100,000 chunks": _guarded_post([text]),
-        "guard, 100,000 CJK chunks": _guarded_post([hanzi]),
-        "guard, 1 MB of tool arguments": _guarded_post([call]),
-        "guard, 1 MB event a byte at a time": _guarded_post([bytewise]),
-        "guard, 5 MB prompt": _guarded_post(
-            [short], stream=False, prompt="word " * (1_000_000 // size)
-        ),
-        "guard, a cut call of 1 MB resent": _guarded_post([call[:-3], call]),
-        "diagnose, 100,000 chunks": partial(lastword.diagnose, b"".join(text)),
-        "diagnose, 50,000 chunks, cut": partial(lastword.diagnose, b"".join(cut)),
-        "tool_calls, 1 MB": partial(lastword.tool_calls, b"".join(call)),
-        "extract, 1 MB": partial(lastword.extract, body, dict),
-    }
-
-
-def _peak(job):
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def growth_rows():
-    small, large = _growing_jobs(10), _growing_jobs(1)
-    for name, job in large.items():
-        cpu = best_of({"small": small[name], "large": job}, rounds=3)
-        peak = _peak(job)
-        growth = (cpu["large"] / cpu["small"], peak / _peak(small[name]))
-        yield [
-            name,
-            f"{cpu['large'] * 1000:.1f}",
-            f"{peak / 1e6:.1f}",
-            *(f"{g:.1f}" for g in growth),
+def _cell(route, shape, url, loop):
+    way = sdks.ROUTES[route]
+    if (shape.as_call and not way.has_tools) or (shape.asynchronous and not way.has_async):
+        return ""
+    prompt = (PROMPT * shape.prompt_size)[: shape.prompt_size]
+    # The anthropic SDK refuses a large cap for a buffered call that has no timeout of its own.
+    extra = {"timeout": 600} if route == "anthropic" else {}
+    ask = sdks.Ask(prompt, cap=2 * shape.tokens + 999, stream=shape.stream, tools=shape.as_call)
+    ask.extra = extra if ask.cap > 20_000 else {}
+    clients = [
+        sdks.make_client(route, url, guard=guard, asynchronous=shape.asynchronous)
+        for guard in (False, lastword.Policy(delivery=shape.delivery))
+    ]
+    jobs = [partial(_call, route, client, ask) for client in clients]
+    if shape.asynchronous:
+        jobs = [
+            lambda client=client: loop.run_until_complete(_call_async(route, client, ask))
+            for client in clients
         ]
+    bare, share = added(*jobs, rounds=7 if shape.stream else 41, least=0.015)
+    for client in clients:
+        loop.run_until_complete(sdks.aclose(client)) if shape.asynchronous else sdks.close(client)
+    allowed = 0.15 if shape.stream else 0.1 + 0.4e-9 * shape.prompt_size / bare
+    micros = f"{bare / shape.tokens * 1e6:.1f}" if shape.stream else f"{bare * 1e6:,.0f}"
+    return f"{share:+.0%} of {micros}" + " (over)" * (share > allowed)
 
 
-def main():
-    header = ["Route", "Chunk, µs", "With guard", "Buffered call, µs", "With guard"]
-    table("Every SDK over a socket", header, sdk_rows())
-    header = ["Job", "CPU, ms", "Peak, MB", "Time over a tenth's", "Memory over a tenth's"]
-    table("Growth", header, growth_rows())
+def _table(title, routes, shapes):
+    loop = asyncio.new_event_loop()
+    with ExitStack() as stack:
+        urls = [stack.enter_context(replaying(partial(_script, s))) for s in shapes.values()]
+        served = list(zip(shapes.values(), urls, strict=True))
+        rows = ([route, *(_cell(route, *each, loop) for each in served)] for route in routes)
+        table(title, ["Route", *shapes], rows)
+    loop.close()
+
+
+def main(names):
+    routes = [name for name in names if name in sdks.ROUTES] or ROUTES
+    chosen = set(names) - set(routes)
+    for title, shapes in (("streamed token", STREAMS), ("buffered call", CALLS)):
+        if shapes := {k: shape for k, shape in shapes.items() if not chosen or k in chosen}:
+            _table(f"Added to the SDK's µs for a {title}", routes, shapes)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

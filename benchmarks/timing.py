@@ -2,23 +2,41 @@
 
 import gc
 import time
+from statistics import median
 
 
 def best_of(jobs, *, rounds=7, least=0.05):
     """The least CPU seconds that one run of each job took."""
+    return {name: min(times) for name, times in _in_turns(jobs, rounds, least).items()}
+
+
+def added(bare, other, *, rounds=7, least=0.05):
+    """The median CPU seconds of `bare`, and the median share that `other` took more in a round.
+
+    A small difference between two minima is mostly the luck of two rounds.
+    """
+    times = _in_turns({"bare": bare, "other": other}, rounds, least)
+    shares = (b / a - 1 for a, b in zip(times["bare"], times["other"], strict=True))
+    return median(times["bare"]), median(shares)
+
+
+def _in_turns(jobs, rounds, least):
     runs = {}
     for name, job in jobs.items():
         job()
         runs[name] = max(1, int(least / max(_cpu(job, 1), 1e-6)))
-    best = dict.fromkeys(jobs, float("inf"))
+    times = {name: [] for name in jobs}
+    # A full collection walks every SDK's classes, and would fall on one rival by chance.
+    gc.collect()
+    gc.freeze()
     for _ in range(rounds):
         for name, job in jobs.items():
-            best[name] = min(best[name], _cpu(job, runs[name]))
-    return best
+            times[name].append(_cpu(job, runs[name]))
+    gc.unfreeze()
+    return times
 
 
 def _cpu(job, runs):
-    gc.collect()
     start = time.process_time()
     for _ in range(runs):
         job()
@@ -27,5 +45,11 @@ def _cpu(job, runs):
 
 def table(title, header, rows):
     print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    for row in (header, ["---"] * len(header)):
+        _print(row)
+    for row in rows:
+        _print(row)
+
+
+def _print(row):
+    print("| " + " | ".join(map(str, row)) + " |", flush=True)

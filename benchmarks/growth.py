@@ -1,0 +1,82 @@
+"""How time and memory grow with ten times the input."""
+
+import tracemalloc
+from functools import partial
+
+import httpx2
+
+import lastword
+from benchmarks import streams
+from benchmarks.timing import best_of, table
+
+
+def _guarded_post(responses, *, stream=True, prompt="Go."):
+    """A job that makes one guarded call, whose attempts get these lists of reads."""
+    request = {"messages": [{"role": "user", "content": prompt}], "stream": stream}
+
+    def job():
+        replies = iter(responses)
+        transport = httpx2.MockTransport(
+            lambda _: httpx2.Response(200, content=iter(next(replies)))
+        )
+        policy = lastword.Policy(max_requests=2)
+        with lastword.http_client(policy, transport=transport) as client:
+            assert client.post("http://127.0.0.1/v1/chat/completions", json=request).content
+
+    return job
+
+
+def _growing_jobs(size):
+    """The jobs at one size: a tenth of what their names say, or all of it."""
+    text = streams.openai_stream(streams.tokens(100_000 // size))
+    call = streams.openai_stream(streams.tokens(250_000 // size), as_call=True)
+    hanzi = streams.openai_stream(streams.tokens(100_000 // size, cjk=True))
+    bytewise = [bytes([b]) for b in b"".join(streams.openai_stream(["x" * (1_000_000 // size)]))]
+    short = streams.openai_body(["Hi."])
+    body = streams.openai_body(['{"a": [' + '{"b": "some text"}, ' * (50_000 // size) + "1]}"])[0]
+    cut = [*text[:2], *text[2 : len(text) // 2]]
+    return {
+        "guard, 100,000 chunks": _guarded_post([text]),
+        "guard, 100,000 CJK chunks": _guarded_post([hanzi]),
+        "guard, 1 MB of tool arguments": _guarded_post([call]),
+        "guard, 1 MB event a byte at a time": _guarded_post([bytewise]),
+        "guard, 5 MB prompt": _guarded_post(
+            [short], stream=False, prompt="word " * (1_000_000 // size)
+        ),
+        "guard, a cut call of 1 MB resent": _guarded_post([call[:-3], call]),
+        "diagnose, 100,000 chunks": partial(lastword.diagnose, b"".join(text)),
+        "diagnose, 50,000 chunks, cut": partial(lastword.diagnose, b"".join(cut)),
+        "tool_calls, 1 MB": partial(lastword.tool_calls, b"".join(call)),
+        "extract, 1 MB": partial(lastword.extract, body, dict),
+    }
+
+
+def _peak(job):
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def growth_rows():
+    small, large = _growing_jobs(10), _growing_jobs(1)
+    for name, job in large.items():
+        cpu = best_of({"small": small[name], "large": job}, rounds=3)
+        peak = _peak(job)
+        growth = (cpu["large"] / cpu["small"], peak / _peak(small[name]))
+        yield [
+            name,
+            f"{cpu['large'] * 1000:.1f}",
+            f"{peak / 1e6:.1f}",
+            *(f"{g:.1f}" for g in growth),
+        ]
+
+
+def main():
+    header = ["Job", "CPU, ms", "Peak, MB", "Time over a tenth's", "Memory over a tenth's"]
+    table("Growth", header, growth_rows())
+
+
+if __name__ == "__main__":
+    main()
