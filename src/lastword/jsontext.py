@@ -13,6 +13,7 @@ import msgspec
 Json = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
+_decode_object = msgspec.json.Decoder(Json).decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _encode = msgspec.json.Encoder().encode
 _BEFORE_JSON = re.compile(r"\s*(?:<think>.*?</think>\s*)?(?:```(?:json)?\s*)?", re.DOTALL)
@@ -37,6 +38,14 @@ def loads(data: bytes | str | msgspec.Raw) -> Any:
             return json.loads(text, strict=False)
     except RecursionError:
         raise TooDeep("JSON is nested too deeply") from None
+
+
+def standard_object(data: bytes) -> Json | None:
+    """The object, if the data is one that every parser reads alike."""
+    try:
+        return _decode_object(data)
+    except (ValueError, RecursionError):
+        return None
 
 
 def dumps(value: Any) -> bytes:

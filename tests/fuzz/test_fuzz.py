@@ -1,4 +1,5 @@
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,4 +24,7 @@ def test_a_short_run_of_atheris(name):
     needs.package("atheris")
     command = [sys.executable, "-m", "tests.fuzz.run", name, "-runs=1000", "-seed=1"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert result.returncode == 0 and "Done 1000" in result.stderr, result.stderr[-3000:]
+    # The seeds run first, however many there are.
+    assert result.returncode == 0 and re.search(r"Done \d{4,} runs", result.stderr), result.stderr[
+        -3000:
+    ]

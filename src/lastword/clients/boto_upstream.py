@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -37,38 +38,43 @@ def send_guarded(
     upstream = BotoUpstream(request, send, with_body)
     chunks = pump(exchange, upstream)
     next(chunks)
-    status, headers = upstream.response.status_code, upstream.response.headers
+    response = upstream.response
     if exchange.call.streaming:
-        headers.pop("content-length", None)
-        return AWSResponse(request.url, status, headers, _EventSource(exchange, upstream, chunks))
+        response.headers.pop("content-length", None)
+        source = _EventSource(exchange, upstream, chunks)
+        return AWSResponse(request.url, response.status_code, response.headers, source)
     done = exchange.done
     assert done
     try:
-        body = b"".join(upstream.chunks()) if done.unread else done.out
+        response._content = b"".join(upstream.chunks()) if done.unread else done.out
     finally:
         chunks.close()
         upstream.close()
     if not done.untouched:
-        headers["content-length"] = str(len(body))
+        response.headers["content-length"] = str(len(response.content))
     if done.outcome == "marked":
-        status = 200  # The head may be that of a failed repair.
-    raw = urllib3.HTTPResponse(io.BytesIO(body), preload_content=False)
-    return AWSResponse(request.url, status, headers, raw)
+        response.status_code = 200  # The head may be that of a failed repair.
+    if upstream.is_streamed:  # InvokeModel's caller reads the body itself.
+        response.raw = urllib3.HTTPResponse(io.BytesIO(response.content), preload_content=False)
+    return response
 
 
 def _exchange(request: Any, policy: Policy) -> Exchange | None:
-    url = urlsplit(request.url)
-    path = unquote(url.path)
+    upstream, path = _place(request.url)
     if request.method != "POST" or not may_generate(path):
         return None
     if hasattr(request.body, "read"):  # InvokeModel takes a file.
         request.body = request.body.read()
     # The one header that bears on an ending here. botocore's are slow to walk, and may be bytes.
     headers = {"anthropic-beta": _as_bytes(request.headers.get("anthropic-beta")).decode("latin-1")}
-    found = request_for(
-        Route(f"{url.scheme}://{url.netloc}", path, headers), _as_bytes(request.body)
-    )
+    found = request_for(Route(upstream, path, headers), _as_bytes(request.body))
     return Exchange(*found, policy, ("botocore",)) if found else None
+
+
+@lru_cache(maxsize=64)
+def _place(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}", unquote(parts.path)
 
 
 def _as_bytes(value: str | bytes | bytearray | None) -> bytes:
@@ -84,6 +90,7 @@ class _EventSource(GuardedBody):
 
 class BotoUpstream:
     response: Any = None
+    _open: Any = None
 
     def __init__(
         self, request: Any, send: Callable[[Any], Any], with_body: Callable[[bytes], Any]
@@ -91,7 +98,7 @@ class BotoUpstream:
         self._request = request
         self._send = send
         self._with_body = with_body
-        self._is_streamed = request.stream_output
+        self.is_streamed = request.stream_output
 
     def cause_of(self, error: Exception) -> Cause | None:
         if isinstance(error, _STALLED):
@@ -113,17 +120,20 @@ class BotoUpstream:
             self.response = self._send(request)
             if not self.response.raw.closed:  # The patience was for the head alone.
                 StreamingBody(self.response.raw, None).set_socket_timeout(usual)
-        self.response.raw.enforce_content_length = True
+        self._open = self.response.raw
+        self._open.enforce_content_length = True
         return self.response.status_code, self.response.headers
 
     def chunks(self) -> Iterator[bytes]:
+        chunks: Iterator[bytes] = self.response.raw.stream()
+        return chunks if self.is_streamed else self._as_botocore_reads(chunks)
+
+    def _as_botocore_reads(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         """A body that botocore would have read itself fails with the errors that it retries."""
         url = self._request.url
         try:
-            yield from self.response.raw.stream()
+            yield from chunks
         except urllib3.exceptions.HTTPError as error:
-            if self._is_streamed:
-                raise
             if isinstance(error, _STALLED):
                 raise exceptions.ReadTimeoutError(endpoint_url=url, error=error) from error
             raise exceptions.ConnectionClosedError(endpoint_url=url, error=error) from error
@@ -134,6 +144,7 @@ class BotoUpstream:
             self.response.raw.shutdown()
 
     def close(self) -> None:
-        if self.response is not None:
-            self.response.raw.close()
-            self.response.raw.release_conn()
+        raw, self._open = self._open, None
+        if raw is not None:
+            raw.close()
+            raw.release_conn()

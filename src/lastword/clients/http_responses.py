@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NoReturn
 
 from lastword.clients.exchange import Exchange
+from lastword.clients.http_shortcuts import give_decoded, with_shortcuts
 from lastword.clients.http_upstream import AsyncHttpUpstream
 from lastword.clients.pump import Upstream
 from lastword.errors import IncompleteResponse
@@ -22,7 +23,9 @@ def buffered_response(exchange: Exchange, response: Any) -> Any:
     if done.unread:
         return response
     response._content, response.is_stream_consumed = done.out, True
-    if not done.untouched:
+    if done.decoded:
+        give_decoded(response, done.decoded)
+    elif not done.untouched:
         for name in _OF_THE_OLD_BODY:
             response.headers.pop(name, None)
     if done.outcome == "marked" and not response.is_success:
@@ -51,7 +54,7 @@ def failed_response(lib: Any, request: Any, error: IncompleteResponse) -> Any:
 def streamed_response(exchange: Exchange, upstream: Any, chunks: Any) -> Any:
     lib, head = upstream.lib, upstream.response
     body = _stream_class(lib, isinstance(upstream, AsyncHttpUpstream))(exchange, upstream, chunks)
-    response = lib.Response(
+    response = with_shortcuts(lib.Response)(
         head.status_code,
         headers=head.headers,
         stream=body,

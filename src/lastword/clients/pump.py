@@ -13,6 +13,8 @@ from lastword.clients.exchange import Exchange, Head, Transport
 from lastword.clients.patience import patiently, patiently_async
 from lastword.repair.call import Send
 
+_READ_SIZE = 4096
+
 
 class Upstream(Transport, Protocol):
     def send(self, body: bytes | None, patience: float | None) -> Head:
@@ -34,6 +36,11 @@ class AsyncUpstream(Transport, Protocol):
     def chunks(self) -> AsyncIterator[bytes]: ...
 
     async def close(self) -> None: ...
+
+
+def _in_reads(held: bytes) -> Iterator[bytes]:
+    """Some SDKs copy the rest of a read for each event in it, which is quadratic in its size."""
+    return (held[at : at + _READ_SIZE] for at in range(0, len(held), _READ_SIZE))
 
 
 def pump(exchange: Exchange, upstream: Upstream) -> Generator[bytes, None, None]:
@@ -62,8 +69,7 @@ def pump(exchange: Exchange, upstream: Upstream) -> Generator[bytes, None, None]
             if not isinstance(step, Send):
                 break
             upstream.close()
-            if step.out:
-                yield step.out
+            yield from _in_reads(step.out)
             for nap in exchange.naps(step.wait):
                 time.sleep(nap)
             body = step.body
@@ -73,8 +79,8 @@ def pump(exchange: Exchange, upstream: Upstream) -> Generator[bytes, None, None]
             exchange.raise_if_failed()
             handed_over = done.unread
             yield b""
-        elif done.out:
-            yield done.out
+        else:
+            yield from _in_reads(done.out)
         exchange.raise_if_failed()
         if opened and done.untouched:
             # Reading to the end lets the connection be used again.
@@ -113,8 +119,8 @@ async def pump_async(exchange: Exchange, upstream: AsyncUpstream) -> AsyncGenera
             if not isinstance(step, Send):
                 break
             await upstream.close()
-            if step.out:
-                yield step.out
+            for data in _in_reads(step.out):
+                yield data
             for nap in exchange.naps(step.wait):
                 await anyio.sleep(nap)
             body = step.body
@@ -124,8 +130,9 @@ async def pump_async(exchange: Exchange, upstream: AsyncUpstream) -> AsyncGenera
             exchange.raise_if_failed()
             handed_over = done.unread
             yield b""
-        elif done.out:
-            yield done.out
+        else:
+            for data in _in_reads(done.out):
+                yield data
         exchange.raise_if_failed()
         if opened and done.untouched and chunks:
             with suppress(Exception):

@@ -4,6 +4,7 @@ from lastword.diagnosis.judge import is_transient, judge, overall
 from lastword.diagnosis.loops import LIVE_SPAN, loop_period
 from lastword.diagnosis.reading import (
     EventReading,
+    error_body,
     is_cut_response,
     may_open_response,
     read_body,
@@ -14,6 +15,7 @@ from lastword.diagnosis.reading import (
 __all__ = [
     "LIVE_SPAN",
     "EventReading",
+    "error_body",
     "is_cut_response",
     "is_transient",
     "judge",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from lastword.dialects.reader import Call, Choice, Reader
 from lastword.dialects.reasons import Meaning, meaning_of
@@ -24,7 +24,7 @@ class Evidence(Struct):
     reader: Reader
     choice: Choice
     request: Request | None
-    reasons: Mapping[str, Finish]
+    reasons: Mapping[str, str]
     usage: Usage
     text: str
     calls: tuple[ToolCall, ...] = ()
@@ -34,7 +34,7 @@ class Evidence(Struct):
 
     def meaning(self, reason: str | int) -> Meaning | None:
         if self.reasons and (finish := self.reasons.get(str(reason))):
-            return Meaning(finish)
+            return Meaning(Finish(finish))
         return meaning_of(reason)
 
     @property
@@ -66,8 +66,11 @@ class Evidence(Struct):
 
     @property
     def visible_text_fills_cap(self) -> bool:
-        cap, spent, choice = self.cap, self.spent, self.choice
-        if not cap or not spent or cap < LEAST_TELLING_CAP or spent < cap or choice.has_media:
+        spent = self.spent
+        if not spent or spent < LEAST_TELLING_CAP:
+            return False
+        cap = self.cap
+        if not cap or cap < LEAST_TELLING_CAP or spent < cap or self.choice.has_media:
             return False
         if spent == cap:
             return True
@@ -146,9 +149,16 @@ def tool_call(call: Call, *, ended_normally: bool) -> ToolCall:
         except ValueError:
             arguments = None
     elif call.parsed:
-        raw, arguments = dumps(call.parsed).decode(), call.parsed
+        raw, arguments = "", call.parsed
     elif ended_normally:
         raw, arguments = raw if call.parsed is None else "{}", {}
     name = call.name if isinstance(call.name, str) else ""
     id = None if call.id is None else str(call.id)
     return ToolCall(id, name, None if call.unfinished or not name else arguments, raw)
+
+
+def with_raw_arguments(read: ToolCall, call: Call) -> ToolCall:
+    """Writes out arguments that came as a value, which no rule needs and a large call pays for."""
+    if read.raw_arguments or call.free_text or not call.parsed:
+        return read
+    return structs.replace(read, raw_arguments=dumps(call.parsed).decode())

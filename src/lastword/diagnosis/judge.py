@@ -6,8 +6,8 @@ from msgspec import structs
 
 from lastword.diagnosis.advice import WHITESPACE_STOP, advise
 from lastword.diagnosis.causes import length_cause
-from lastword.diagnosis.evidence import Evidence, joined, tool_call
-from lastword.diagnosis.rules import RULES, Rule
+from lastword.diagnosis.evidence import Evidence, joined, tool_call, with_raw_arguments
+from lastword.diagnosis.rules import Rule, rules_for
 from lastword.dialects.reader import Choice, Reader
 from lastword.dialects.reasons import Meaning, meaning_of
 from lastword.dialects.request import Request
@@ -21,18 +21,22 @@ _STOP = Finish.STOP
 def judge(
     reader: Reader,
     request: Request | None = None,
-    reasons: Mapping[str, Finish] = {},
+    reasons: Mapping[str, str] = {},
     *,
     stalled: bool = False,
+    brief: bool = False,
 ) -> Ending:
-    """`stalled` says that a stream without an ending went silent, and did not just stop."""
+    """`stalled` says that a stream without an ending went silent, and did not just stop.
+
+    If `brief`, the ending of a whole answer may hold nothing but its finish.
+    """
     usage = reader.tokens()
     if request and not reader.closed and reader.usage is None:
         # A stream can be cut before some of its choices have begun.
         for index in range(1, min(request.count, MAX_CHOICES)):
             reader.choices.setdefault(index, Choice())
     if len(reader.choices) == 1:
-        return _judge_choice(reader, reader.first, request, reasons, usage, stalled)
+        return _judge_choice(reader, reader.first, request, reasons, usage, stalled, brief)
     choices = [choice for _, choice in sorted(reader.choices.items())]
     if reader.closed and choices[0] == Choice():
         choices = choices[1:]  # Numbered from 1.
@@ -64,9 +68,10 @@ def _judge_choice(
     reader: Reader,
     choice: Choice,
     request: Request | None,
-    reasons: Mapping[str, Finish],
+    reasons: Mapping[str, str],
     usage: Usage,
     stalled: bool,
+    brief: bool = False,
 ) -> Ending:
     e = Evidence(reader, choice, request, reasons, usage, joined(choice.text))
     verdict = _label(e)
@@ -75,11 +80,13 @@ def _judge_choice(
         e.calls = tuple(tool_call(call, ended_normally=normal) for call in choice.calls.values())
         e.has_broken_call = any(call.arguments is None for call in e.calls)
     deciding: Rule | None = None
-    for rule in RULES:
+    for rule in rules_for(e):
         if verdict.finish in rule.applies_to and (overruled := rule.overrule(e, verdict)):
             deciding = deciding if overruled.finish is verdict.finish else rule
             verdict = overruled
     finish = verdict.finish
+    if brief and finish in WHOLE:
+        return Ending(finish)
     cause = _cause(e, verdict, stalled)
     ending = Ending(
         finish,
@@ -88,7 +95,7 @@ def _judge_choice(
         reader.dialect,
         "",
         e.text,
-        e.calls,
+        e.calls and tuple(map(with_raw_arguments, e.calls, choice.calls.values())),
         usage,
         choice.stop_sequence and e.matched_stop,
         rule=deciding.name if deciding else None,

@@ -8,8 +8,8 @@ from lastword.dialects.reader import Reader
 from lastword.errors import LimitExceeded, UnrecognizedResponse
 from lastword.framing import DONE, framer_for
 from lastword.framing.base import BLANK
-from lastword.jsontext import Json, TooDeep, dig, is_unclosed, loads
-from lastword.limits import LIMITS
+from lastword.jsontext import Json, TooDeep, dig, is_unclosed, loads, standard_object
+from lastword.limits import LIMITS, MAX_DETAIL_LENGTH
 
 # How many events may come before one that shows the dialect.
 _MOST_UNTELLING = 1000
@@ -50,7 +50,7 @@ class EventReading:
     def finish(self, status: int | None = None, likely: Dialect | None = None) -> Reader:
         """The reader, once there are no more events. `likely` settles an error's dialect."""
         last = self._early[-1] if self._early else {}
-        reader = self.settle(likely or _dialect_of_error(last))
+        reader = self.reader or self.settle(likely or _dialect_of_error(last))
         if status is not None and status >= 400:
             _fail_with(reader, last, status)
         elif not (reader.is_answer or _is_providers_error(reader)):
@@ -69,11 +69,10 @@ def read_body(
         raise LimitExceeded(f"The response is larger than {LIMITS.response:,} bytes.")
     start = body.lstrip(BLANK)
     failed = status is not None and status >= 400
-    if (whole := _one_object(start)) is not None:
+    if (whole := _one_object(start)) is not None and not _is_first_line(whole):
         return read_object(whole, dialect, status, likely)
     if failed and not _STREAM_START.match(start):
-        text = start[:2000].decode(errors="replace")
-        return read_object({"message": text}, dialect, status, likely)
+        return read_object(error_body(start), dialect, status, likely)
     reading = EventReading(dialect)
     saw_sentinel = _read_frames(body, reading)
     if reading.reader is None:
@@ -110,9 +109,9 @@ def read_object(
 def read_into(reader: Reader, body: bytes) -> bool:
     """Reads a body that should be buffered, and says whether it is one JSON object."""
     try:
-        if reader.read_plain_body(body):
-            reader.recognized = True
-        elif (whole := _one_object(body.lstrip(BLANK))) is not None:
+        reader.body = standard_object(body)
+        whole = reader.body or _one_object(body.lstrip(BLANK))
+        if whole is not None and not _is_first_line(whole):
             reader.take(whole)
         else:
             reading = EventReading()
@@ -124,6 +123,16 @@ def read_into(reader: Reader, body: bytes) -> bool:
         return False
     reader.closed = True
     return True
+
+
+def error_body(body: bytes) -> Json:
+    """The body of an HTTP error as an object. Gemini may put it in an array."""
+    try:
+        error = loads(body.lstrip(BLANK))
+    except ValueError:
+        error = body[:MAX_DETAIL_LENGTH].decode(errors="replace")
+    error = error[0] if isinstance(error, list) and error else error
+    return error if isinstance(error, dict) else {"message": error}
 
 
 def is_cut_response(body: bytes) -> bool:
@@ -146,8 +155,12 @@ def _one_object(start: bytes) -> Json | None:
         raise LimitExceeded("The JSON is nested too deeply to read.") from None
     except ValueError:
         return None
-    # A stream of lines that is cut after the first one.
-    return None if whole.get("is_finished") is False else whole
+    return whole
+
+
+def _is_first_line(event: Json) -> bool:
+    """Of a stream of lines that is cut after it."""
+    return event.get("is_finished") is False
 
 
 def _read_frames(body: bytes, reading: EventReading) -> bool:

@@ -63,7 +63,7 @@ def _broken_arguments(e: Evidence, verdict: Meaning) -> Meaning | None:
             return None
         required = e.request.required_arguments(last.name) if e.request else []
         lacks_one = isinstance(last.arguments, dict) and not last.arguments.keys() >= set(required)
-        return _LENGTH if lacks_one or not last.raw_arguments else None
+        return _LENGTH if lacks_one or not (last.raw_arguments or last.arguments) else None
     if e.at_cap:
         return _LENGTH
     return _OWN_STOP_STRING if e.stop_cause() is Cause.STOP_SEQUENCE else _MALFORMED_CALL
@@ -144,7 +144,7 @@ class Rule(NamedTuple):
 _ANY = frozenset(Finish)
 _STOP = frozenset({Finish.STOP})
 
-RULES = (
+_OF_SIGNALS = (
     Rule("error_in_body", _ANY, _error_in_body, "an error beats any reason before or after it"),
     Rule("blocked_prompt", _ANY, _blocked_prompt, "the prompt was blocked"),
     Rule("native_reason", _ANY, _native_reason, "the upstream's own reason is not a whole one"),
@@ -163,6 +163,8 @@ RULES = (
     Rule("refusal_field", WHOLE, _refusal_field, "the refusal field is set"),
     Rule("broken_arguments", WHOLE, _broken_arguments, "a call's arguments are not whole"),
     Rule("whole_calls", _STOP, _whole_calls, "the turn has whole tool calls"),
+)
+_OF_ANY_ANSWER = (
     Rule("missing_calls", frozenset({Finish.TOOL_USE}), _missing_calls, "there is no tool call"),
     Rule("no_output", _STOP, _no_output, "there is no output"),
     Rule("text_at_cap", _STOP, _text_at_cap, "the text fills the cap and is unfinished"),
@@ -175,3 +177,13 @@ RULES = (
     Rule("abandoned_run", _STOP, _abandoned_run, "the server gave up on a run of one token"),
     Rule("unclosed_json", _STOP, _unclosed_json, "the JSON is not closed"),
 )
+RULES = _OF_SIGNALS + _OF_ANY_ANSWER
+
+
+def rules_for(e: Evidence) -> tuple[Rule, ...]:
+    """Most answers are a label and text, with no other signal for a rule to look at."""
+    reader, choice = e.reader, e.choice
+    if reader.problem or reader.prompt_blocked or reader.only_masked or not reader.closed:
+        return RULES
+    has_signal = choice.other_reasons or choice.refusal or choice.calls or choice.has_builtin_call
+    return RULES if has_signal else _OF_ANY_ANSWER

@@ -34,7 +34,7 @@ _plain_chunk = Decoder(_Chunk).decode
 
 class CompletionsReader(ChatReader):
     dialect = "openai-completions"
-    may_be_empty = True
+    may_be_empty: bool = True
     default_cap = 16
 
     @staticmethod
@@ -52,9 +52,6 @@ class CompletionsReader(ChatReader):
             self.text.append(text)
             return FLOW
         return self.read_any(payload)
-
-    def read_plain_body(self, body: bytes) -> bool:
-        return False
 
     def _take_content(self, choice: Choice, entry: Json) -> int:
         return FLOW if choice.say(entry.get("text")) else WAIT

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Final
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from lastword.dialects.problems import Problem, has_error, own_problem, problem_in
 from lastword.ending import Usage
@@ -108,13 +108,13 @@ def _as_reason(value: Any) -> str | int | None:
     return text[:MAX_REASON_LENGTH].encode(errors="replace").decode()
 
 
-class Reader:
+class Reader(Struct, eq=False):
     """Subclasses define `recognizes` and `_take`, and may give `read` a fast path for deltas."""
 
     dialect: ClassVar[str]
     INPUT_TOKENS: ClassVar[tuple[str, ...]]
     OUTPUT_TOKENS: ClassVar[tuple[str, ...]]
-    REASONING_TOKENS: ClassVar[tuple[str, ...]] = ("",)
+    REASONING_TOKENS: ClassVar[tuple[str, ...]] = ()
     CACHED_TOKENS: ClassVar[tuple[str, ...]] = ()
     """The counts of prompt tokens that the input count leaves out."""
     reasoning_is_extra: ClassVar[bool] = False
@@ -122,28 +122,32 @@ class Reader:
     default_cap: ClassVar[int | None] = None
     """What the API's makers apply to a request without a cap."""
 
-    may_be_empty = False
+    may_be_empty: bool = False
     """No output at all is a proper answer on this route."""
-    labels_cuts = True
+    labels_cuts: bool = True
     """False if the server leaves out the field in which it would report a cut."""
     id: Any = None
     model: Any = None
     echoed_cap: Any = None
     """The request's cap, where the response repeats it."""
+    body: Json | None = None
+    """A buffered body that is standard JSON, decoded. Reading it changes nothing in it."""
     usage: Json | None = None
     problem: Problem | None = None
-    recognized = False
-    closed = False
+    recognized: bool = False
+    closed: bool = False
     """The body is complete, or the stream's last event has come."""
-    prompt_blocked = False
-    only_masked = False
+    prompt_blocked: bool = False
+    only_masked: bool = False
     """A guardrail changed some words and blocked nothing."""
     resume_token: Any = None
+    first: Choice = field(default_factory=Choice)
+    choices: dict[int, Choice] = {}
+    text: list[str] = []
+    """The first choice's."""
 
-    def __init__(self) -> None:
-        self.first = first = Choice()
-        self.choices = {0: first}
-        self.text = first.text
+    def __post_init__(self) -> None:
+        self.choices[0], self.text = self.first, self.first.text
 
     @staticmethod
     def recognizes(event: Json) -> bool:
@@ -156,10 +160,6 @@ class Reader:
     def read(self, payload: bytes) -> int:
         """Reads a frame's payload, and says what kind of event it is."""
         return self.read_any(payload)
-
-    def read_plain_body(self, body: bytes) -> bool:
-        """A fast path for a buffered body of one text. False if this is not one."""
-        return False
 
     def read_any(self, payload: bytes) -> int:
         if payload[:1] != b"{":
@@ -234,7 +234,8 @@ class Reader:
     def tokens(self) -> Usage:
         if self.usage is None:
             return Usage()
-        output, reasoning = self.count(*self.OUTPUT_TOKENS), self.count(*self.REASONING_TOKENS)
+        output = self.count(*self.OUTPUT_TOKENS)
+        reasoning = self.count(*self.REASONING_TOKENS) if self.REASONING_TOKENS else None
         if reasoning and self.reasoning_is_extra:
             output = (output or 0) + reasoning
         return Usage(self.count(*self.INPUT_TOKENS), output, reasoning)

@@ -1,7 +1,7 @@
 """The base of every dialect's request: what it asks for, and edited copies of it."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 
@@ -16,7 +16,7 @@ Path = tuple[str, ...]
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-class Route(NamedTuple):
+class Route(msgspec.Struct, frozen=True):
     """Where a request goes."""
 
     upstream: str = ""
@@ -51,24 +51,19 @@ class Request:
 
     def __init__(self, body: bytes | Mapping[str, Any], route: Route = NOWHERE) -> None:
         self.route = route
-        self._body = body if isinstance(body, bytes) else None
-        self._fields = None if isinstance(body, bytes) else dict(body)
+        if isinstance(body, bytes):
+            self._body, self.fields = body, _fields_of(body)
+        else:
+            self._body, self.fields = b"", dict(body)
 
     # What it asks for
 
-    @property
-    def fields(self) -> Json:
-        if self._fields is None:
-            self._fields = _fields_of(self._body or b"")
-        return self._fields
-
     def get(self, key: str, *path: str | int) -> Any:
-        fields = self._fields or self.fields
-        value = fields.get(key)
+        value = self.fields.get(key)
         if value is None:
             return None
         if type(value) is msgspec.Raw:
-            value = fields[key] = loads(value)
+            value = self.fields[key] = loads(value)
         return dig(value, *path) if path else value
 
     def find(self, places: tuple[Path, ...]) -> Any:

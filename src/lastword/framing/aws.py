@@ -12,9 +12,11 @@ from lastword.framing.base import Event, Frame, Framer
 from lastword.jsontext import Json, dig, dumps, loads
 
 _PRELUDE = struct.Struct(">III")
+_OVERHEAD = _PRELUDE.size + 4
 _STRING = 7
 _FIXED_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 _CORRUPT = b"{corrupt frame"
+_read_prelude, _number = _PRELUDE.unpack_from, int.from_bytes
 
 
 class AwsEventStream(Framer):
@@ -28,24 +30,22 @@ class AwsEventStream(Framer):
             if len(self.pending) < self._needed:
                 return []
             data = self.take_pending()
+        elif self.max_event >= len(data) == _number(data[:4]) > _OVERHEAD:
+            # Nearly every read of a live stream is exactly one frame.
+            return [(data, _payload(data))]
         frames: list[Frame] = []
         start = 0
         self._needed = _PRELUDE.size
         while len(data) - start >= _PRELUDE.size:
-            size, header_size, checksum = _PRELUDE.unpack_from(data, start)
-            raw = data[start : start + size]
-            # The frame's own checksum covers the prelude too.
-            if len(raw) == size > header_size + 15 and crc32(raw[:-4]) == int.from_bytes(raw[-4:]):
-                frames.append((raw, _payload(raw, header_size)))
-            elif crc32(data[start : start + 8]) != checksum or size < header_size + 16:
+            size, header_size, checksum = _read_prelude(data, start)
+            if crc32(data[start : start + 8]) != checksum or size < header_size + _OVERHEAD:
                 return [*frames, (data[start:], _CORRUPT)]
-            elif len(raw) == size:
-                frames.append((raw, _CORRUPT))
-            if size > self.max_event:
-                self.check_size(size)
-            if len(raw) < size:
+            self.check_size(size)
+            if len(data) - start < size:
                 self._needed = size
                 break
+            raw = data[start : start + size]
+            frames.append((raw, _payload(raw)))
             start += size
         if start < len(data):
             self.pending += data[start:]
@@ -80,29 +80,33 @@ def _frame(message_type: str, name: str, body: Json) -> bytes:
         )
     )
     payload = dumps(body)
-    sizes = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
+    sizes = struct.pack(">II", len(headers) + len(payload) + _OVERHEAD, len(headers))
     message = sizes + crc32(sizes).to_bytes(4) + headers + payload
     return message + crc32(message).to_bytes(4)
 
 
-def _payload(raw: bytes, header_size: int) -> bytes:
+def _payload(raw: bytes) -> bytes:
+    _, header_size, _ = _read_prelude(raw)
     body = raw[12 + header_size : -4]
+    # This checksum covers the prelude too.
+    if crc32(raw[:-4]) != _number(raw[-4:]):
+        return _CORRUPT
     try:
-        failed, name = _kind(raw[12 : 12 + header_size])
-        if failed:
-            detail = loads(body or b"{}")
-            message = dig(detail, "message") or dig(detail, "Message")
-            return dumps({"error": {"type": loads(name), "message": message}})
-        if name == b'"chunk"':
+        opening, failure = _kind(raw[12 : 12 + header_size])
+        if opening:
+            return opening + (body or b"{}") + b"}"
+        if failure is None:
             return a2b_base64(loads(body)["bytes"])
+        detail = loads(body or b"{}")
+        message = dig(detail, "message") or dig(detail, "Message")
+        return dumps({"error": {"type": failure, "message": message}})
     except (ValueError, LookupError, TypeError):
         return _CORRUPT
-    return b"{%b:%b}" % (name, body or b"{}")
 
 
 @lru_cache(maxsize=32)
-def _kind(headers: bytes) -> tuple[bool, bytes]:
-    """Whether the headers announce a failure, and the frame's name as a JSON string."""
+def _kind(headers: bytes) -> tuple[bytes, str | None]:
+    """What goes before an event's body, or else a failure's name. A `chunk` has neither."""
     values = {}
     at = 0
     while at < len(headers):
@@ -112,5 +116,7 @@ def _kind(headers: bytes) -> tuple[bool, bytes]:
         if size is None:
             size, at = int.from_bytes(headers[at : at + 2]), at + 2
         values[name], at = headers[at : at + size], at + size
-    failure = values.get(b":exception-type") or values.get(b":error-code")
-    return failure is not None, dumps((failure or values[b":event-type"]).decode())
+    if failure := values.get(b":exception-type") or values.get(b":error-code"):
+        return b"", failure.decode()
+    event = values[b":event-type"].decode()
+    return b"" if event == "chunk" else b"{%b:" % dumps(event), None

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import chain
 
+from msgspec import Struct
+
 from lastword.dialects.problems import own_problem
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Request
@@ -23,36 +25,36 @@ _BROKE_OFF = (
 )
 
 
-class Attempt:
+class Attempt(Struct, eq=False):
+    action: Action
+    request: Request
+    reader: Reader
+    sent_at: float = 0.0
+    heard_at: float = 0.0
+    ended_at: float = 0.0
     status: int | None = None
     retry_after: float | None = None
     """From the response's headers."""
-    ending = Ending(Finish.INTERRUPTED)
-    over = False
+    ending: Ending = Ending(Finish.INTERRUPTED)
+    over: bool = False
     """Nothing that follows in this response matters."""
-    aborted = False
+    aborted: bool = False
     """lastword stopped reading it, so it cannot be passed on as it is."""
     first_token: float | None = None
-    longest_gap = 0.0
-    streamed = False
+    longest_gap: float = 0.0
+    streamed: bool = False
     seam: Seam | None = None
     """Joins this attempt's text to the text that is kept."""
     cut_call: str | None = None
     """The name of the cut call that the kept text led to; "" if it had none yet."""
-    joined = True
+    joined: bool = True
     """Its content belongs to the answer: there is no seam, or the seam holds."""
-    mismatched = False
+    mismatched: bool = False
     """The reply failed its seam while it was still coming."""
     looped: int | None = None
     """The period of the loop for which it was ended."""
     merged: Ending | None = None
     """Its choices together with the whole ones of earlier attempts."""
-
-    def __init__(self, action: Action, request: Request, reader: Reader) -> None:
-        self.action = action
-        self.request = request
-        self.reader = reader
-        self.sent_at = self.heard_at = self.ended_at = 0.0
 
     def await_seam(self, seam: Seam, cut_call: str | None = None) -> None:
         self.seam, self.joined, self.cut_call = seam, False, cut_call

@@ -6,18 +6,16 @@ body ends or `over` is set, then `end`, which says what to do next.
 
 from collections.abc import Mapping
 from functools import partial, reduce
-from typing import NamedTuple, cast
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from lastword.diagnosis import judge
+from lastword.diagnosis import error_body, judge
 from lastword.dialects import Dialect
 from lastword.dialects.body import add_usage
-from lastword.dialects.problems import Problem, own_problem, problem_in, wait_in_headers
+from lastword.dialects.problems import own_problem, problem_in, wait_in_headers
 from lastword.dialects.request import Request
-from lastword.ending import Cause, Ending, Finish
-from lastword.framing.base import BLANK
-from lastword.jsontext import WRONG_SHAPE, Json, loads
+from lastword.ending import Cause, Ending
+from lastword.jsontext import WRONG_SHAPE, Json
 from lastword.limits import LIMITS, Limits
 from lastword.policy import Policy
 from lastword.record import Outcome
@@ -33,7 +31,7 @@ from lastword.repair.summary import aborted_loop, failure, timed_out, with_total
 _CLOCK_SLACK = 0.05
 
 
-class Send(NamedTuple):
+class Send(Struct):
     """Close the response, pass on `out`, wait, and send `body` in place of the request's own."""
 
     out: bytes
@@ -41,7 +39,7 @@ class Send(NamedTuple):
     body: bytes
 
 
-class Done(NamedTuple):
+class Done(Struct):
     """Pass on `out`. For a call that is not streamed, it is the whole body."""
 
     out: bytes
@@ -52,6 +50,8 @@ class Done(NamedTuple):
     if the connection broke before the answer was whole, so does that error."""
     unread: bool = False
     """It is an HTTP error whose body was not asked for."""
+    decoded: Json | None = None
+    """`out` as JSON, for the caller to keep."""
 
     @property
     def failed(self) -> bool:
@@ -64,7 +64,14 @@ class Call:
     left = False
     records_whole = True
     """A driver may clear this if nobody will read a whole first answer's attempts or record."""
+    has_clocks = False
     feed: Feed
+    _draft: Draft | None = None
+    _best: Draft | None = None
+    _reading: Draft | None = None
+    """What takes the current response: the draft, or a scratch one for an error or a probe."""
+    _planner: Planner | None = None
+    _unsent = b""
 
     def __init__(
         self,
@@ -81,20 +88,12 @@ class Call:
         self.request = request
         self.policy = policy
         self.limits = limits
-        self._observing = policy.observing
-        is_timed = policy.first_token_timeout or policy.idle_timeout
-        self.has_clocks = bool(is_timed) and request.stream and not self._observing
-        self._reasons = cast("Mapping[str, Finish]", policy.reasons)
         self.clock_time = clock_time
-        self.attempt = Attempt("first", request, dialect.reader())
-        self.attempt.sent_at = self.attempt.heard_at = now
+        self._observing = policy.observing
+        if policy.first_token_timeout or policy.idle_timeout:
+            self.has_clocks = request.stream and not self._observing
+        self.attempt = Attempt("first", request, dialect.reader(), now, now)
         self.attempts = [self.attempt]
-        self._draft: Draft | None = None
-        self._best: Draft | None = None
-        self._reading: Draft | None = None
-        """What takes the current response: the draft, or a scratch one for an error or a probe."""
-        self._planner: Planner | None = None
-        self._unsent = b""
 
     @property
     def over(self) -> bool:
@@ -103,9 +102,9 @@ class Call:
 
     def patience(self, now: float) -> float | None:
         """How long the driver may wait for the response's head or its next bytes."""
-        attempt, policy = self.attempt, self.policy
         if not self.has_clocks:
             return None
+        attempt, policy = self.attempt, self.policy
         if attempt.action == "probe" and attempt.status:
             return policy.first_token_timeout or policy.idle_timeout
         if attempt.first_token is not None:
@@ -178,7 +177,7 @@ class Call:
         if attempt.action == "first" and self._passes_through(now, broke):
             body = self._reading.original if isinstance(self._reading, BufferedDraft) else b""
             done = self._done(body, attempt.ending, "passed", untouched=True)
-            return done._replace(unread=attempt.over and not body)
+            return structs.replace(done, unread=attempt.over and not body)
         if (draft := self._draft) and draft is self._reading:
             draft.take_stock()
             if attempt.joined and attempt.verdict.complete:
@@ -208,7 +207,7 @@ class Call:
         self.left = True
         attempt, reader = self.attempt, self.attempt.reader
         attempt.ended_at = now
-        ending = judge(reader, attempt.request, self._reasons)
+        ending = judge(reader, attempt.request, self.policy.reasons)
         if ending.cause is Cause.CONNECTION_LOST:
             ending = structs.replace(ending, cause=None, advice="The caller left before the end.")
         attempt.ending = ending
@@ -230,16 +229,18 @@ class Call:
         attempt.ended_at = now
         if self._reading:
             self._reading.finish_reading(broke=broke is not None)
-        if attempt.status is not None and not attempt.answered:
-            assert isinstance(self._reading, BufferedDraft)
-            reader.problem = _http_problem(self._reading.original, attempt.status)
-        elif self._reading and not (reader.recognized or broke) and self._reading.is_foreign:
-            reader.fail(own_problem("The upstream sent no LLM response.", transient=False))
+            if not attempt.answered and attempt.status:
+                assert isinstance(self._reading, BufferedDraft)
+                reader.problem = problem_in(error_body(self._reading.original), attempt.status)
+            elif not (reader.recognized or broke) and self._reading.is_foreign:
+                reader.fail(own_problem("The upstream sent no LLM response.", transient=False))
         if reader.problem and attempt.retry_after is not None:
             reader.problem.retry_after = attempt.retry_after
         stalled = broke is Cause.STALLED
-        attempt.ending = judge(reader, attempt.request, self._reasons, stalled=stalled)
-        if attempt.ending.cause is Cause.STALLED and self.has_clocks:
+        brief = not self.records_whole and attempt.action == "first"
+        reasons = self.policy.reasons
+        attempt.ending = judge(reader, attempt.request, reasons, stalled=stalled, brief=brief)
+        if self.has_clocks and attempt.ending.cause is Cause.STALLED:
             attempt.ending = timed_out(attempt, self.policy)
         if attempt.looped and not attempt.ending.complete:
             attempt.ending = aborted_loop(attempt.ending, attempt.looped)
@@ -261,7 +262,7 @@ class Call:
             out = draft.take(last=True)
             out = self._unsent if self._observing and self.streaming else out
             if outcome == "whole" and not self.records_whole:
-                return Done(out, attempt.ending, outcome, True)
+                return Done(out, attempt.ending, outcome, True, False, attempt.reader.body)
             return self._done(out, attempt.ending, outcome, untouched=True)
         draft.deliver(self._usage())
         ending = attempt.verdict
@@ -295,11 +296,3 @@ class Call:
         return Done(
             out, with_totals(self, ending, outcome, self.attempt.ended_at), outcome, untouched
         )
-
-
-def _http_problem(body: bytes, status: int) -> Problem:
-    try:
-        error = loads(body.lstrip(BLANK))
-    except ValueError:
-        error = body[:2000].decode(errors="replace")
-    return problem_in(error[0] if isinstance(error, list) and error else error, status)

@@ -43,6 +43,8 @@ class Inflow:
         """Nothing is held or rewritten, so more deltas of this block can go straight out."""
         self._locked = False
         """All that follows waits for the verdict."""
+        self._in_call = False
+        """A call is being held, and more of it can only go out as it came, or be dropped."""
         self._latest = b""
         self._thoughts = 0
         self._usage: Json | None = None
@@ -71,7 +73,10 @@ class Inflow:
                 before = len(pieces)
                 kind = self._read(payload)
                 if kind or not self._direct or (len(pieces) == before and not self._thought()):
-                    self._take(raw, payload, kind, before)
+                    if kind == CALL and self._in_call and attempt.reader.usage is self._usage:
+                        self._hold(raw, b"", with_text=True)
+                    else:
+                        self._take(raw, payload, kind, before)
                     continue
                 self._latest = payload
                 if raw is data and self._size < self._direct_until:
@@ -189,10 +194,9 @@ class Inflow:
         if kind == CALL and self._live_calls:
             kind, self.calls_shown = FLOW, True
         self._locked |= kind >= CALL
-        # The rest of a call can only go out as it came, or be dropped.
-        has_usage, self._usage = attempt.reader.usage is not self._usage, attempt.reader.usage
-        is_needed = kind != CALL or has_usage or self.spliced
-        self._hold(raw, payload if is_needed else b"", with_text=True)
+        self._in_call = kind == CALL and not self.spliced
+        self._usage = attempt.reader.usage
+        self._hold(raw, payload, with_text=True)
         if not self._locked and (kind == FLOW or (kind == IDLE and len(self.held) == 1)):
             self.release()
             self._direct = kind == FLOW and is_delta and not self.spliced

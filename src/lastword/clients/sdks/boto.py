@@ -1,12 +1,11 @@
 """boto3's bedrock-runtime client. It cannot be copied, so it is guarded in place."""
 
-import copy
 import inspect
 from functools import partial
 from typing import Any
 
 from lastword.clients.boto_upstream import send_guarded
-from lastword.clients.sdks import ChoosePolicy, Unguardable
+from lastword.clients.sdks import ChoosePolicy, Unguardable, clone
 from lastword.policy import Policy
 
 _SERVICE = "bedrock-runtime"
@@ -39,6 +38,6 @@ class _GuardedRequests:
             )
 
         # A copy for each call, since threads share the endpoint.
-        endpoint = copy.copy(self.endpoint)
-        endpoint._send = partial(send_guarded, self.endpoint._send, with_body, self.policy)
+        send = partial(send_guarded, self.endpoint._send, with_body, self.policy)
+        endpoint = clone(self.endpoint, _send=send)
         return type(endpoint).make_request(endpoint, operation, fields)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.json import Decoder
 
 from lastword.dialects.guardrails import read_trace
@@ -59,11 +59,8 @@ class MessagesReader(Reader):
 
     container: Any = None
     resumption: Any = None
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._blocks: dict[Any, _Block] = {}
-        self._call_ids: set[Any] = set()
+    _blocks: dict[Any, _Block] = field(default_factory=dict)
+    _call_ids: set[Any] = field(default_factory=set)
 
     @staticmethod
     def recognizes(event: Json) -> bool:

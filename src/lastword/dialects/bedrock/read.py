@@ -13,19 +13,27 @@ from lastword.jsontext import Json, dig, objects
 _EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "messageStop")
 
 
-class _Text(Struct, gc=False):
-    text: str
+class _Piece(Struct, gc=False, forbid_unknown_fields=True):
+    text: str = ""
+    input: str = ""
 
 
-class _Delta(Struct, gc=False):
-    delta: _Text
+class _Delta(Struct, gc=False, rename="camel"):
+    text: str = ""
+    tool_use: _Piece | None = None
+    reasoning_content: _Piece | None = None
 
 
-class _TextEvent(Struct, gc=False, rename="camel"):
-    content_block_delta: _Delta
+class _BlockDelta(Struct, gc=False, rename="camel"):
+    delta: _Delta
+    content_block_index: int | None = None
 
 
-_text_event = Decoder(_TextEvent).decode
+class _DeltaEvent(Struct, gc=False, rename="camel"):
+    content_block_delta: _BlockDelta
+
+
+_delta_event = Decoder(_DeltaEvent).decode
 
 
 def is_for_caller(block: Json) -> bool:
@@ -38,7 +46,7 @@ class ConverseReader(Reader):
     OUTPUT_TOKENS = ("outputTokens",)
     CACHED_TOKENS = ("cacheReadInputTokens", "cacheWriteInputTokens")
 
-    _text_before_block = 0
+    _text_before_block: int = 0
     _server_call: Any = ()
 
     @staticmethod
@@ -49,10 +57,19 @@ class ConverseReader(Reader):
 
     def read(self, payload: bytes) -> int:
         try:
-            text = _text_event(payload).content_block_delta.delta.text
+            event = _delta_event(payload).content_block_delta
         except (ValueError, RecursionError):
             return self.read_any(payload)
-        return FLOW if self.first.say(text) else WAIT
+        delta = event.delta
+        if delta.text:
+            self.text.append(delta.text)
+            return FLOW
+        if delta.tool_use and (call := self.first.calls.get(event.content_block_index)):
+            call.pieces.append(delta.tool_use.input)
+            return CALL
+        if delta.reasoning_content and self.first.think(delta.reasoning_content.text):
+            return FLOW
+        return self.read_any(payload)
 
     def _take(self, event: Json) -> int:
         choice = self.first

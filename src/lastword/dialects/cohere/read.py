@@ -39,7 +39,7 @@ class CohereReader(Reader):
     INPUT_TOKENS = ("billed_units", "input_tokens")
     OUTPUT_TOKENS = ("billed_units", "output_tokens")
 
-    _in_text = True
+    _in_text: bool = True
 
     @staticmethod
     def recognizes(event: Json) -> bool:

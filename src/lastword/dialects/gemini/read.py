@@ -64,7 +64,7 @@ class GeminiReader(Reader):
     reasoning_is_extra = True
 
     _latest_usage: Raw | None = None
-    _pieces_at_token = -1
+    _pieces_at_token: int = -1
 
     @property
     def _pieces(self) -> int:

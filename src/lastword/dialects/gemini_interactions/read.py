@@ -33,7 +33,7 @@ class InteractionsReader(Reader):
     REASONING_TOKENS = ("total_thought_tokens",)
     reasoning_is_extra = True
 
-    _in_output = False
+    _in_output: bool = False
 
     @staticmethod
     def recognizes(event: Json) -> bool:

@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.json import Decoder
 
 from lastword.dialects.problems import filtered_categories, has_error, own_problem, problem_in
@@ -48,35 +48,7 @@ class _Chunk(Struct, gc=False):
     x_groq: None = None
 
 
-# These fit only a body with one choice of plain text, and no field that could bear on its ending.
-
-
-class _Message(Struct, gc=False, forbid_unknown_fields=True):
-    content: str
-    role: str = ""
-    refusal: None = None
-    annotations: Raw = Raw()
-
-
-class _WholeChoice(Struct, gc=False, forbid_unknown_fields=True):
-    message: _Message
-    finish_reason: str
-    index: Literal[0] = 0
-    logprobs: Raw = Raw()
-
-
-class _Body(Struct, gc=False):
-    choices: tuple[_WholeChoice]
-    id: str
-    model: str
-    usage: Json
-    object: Literal["chat.completion"]
-    error: None = None
-    x_groq: None = None
-
-
 _plain_chunk = Decoder(_Chunk).decode
-_plain_body = Decoder(_Body).decode
 
 
 class ChatReader(Reader):
@@ -114,16 +86,6 @@ class ChatReader(Reader):
         elif self.first.think(delta.reasoning_content or delta.reasoning):
             return FLOW
         return self.read_any(payload)
-
-    def read_plain_body(self, body: bytes) -> bool:
-        try:
-            plain = _plain_body(body)
-        except (ValueError, RecursionError):
-            return False
-        self.id, self.model, self.usage = plain.id, plain.model, plain.usage
-        self.first.say(plain.choices[0].message.content)
-        self.first.end(plain.choices[0].finish_reason)
-        return True
 
     def _take(self, event: Json) -> int:
         self.id = self.id or event.get("id")

@@ -69,7 +69,7 @@ class ResponsesReader(Reader):
     OUTPUT_TOKENS = ("output_tokens",)
     REASONING_TOKENS = ("output_tokens_details", "reasoning_tokens")
 
-    _text_before_item = 0
+    _text_before_item: int = 0
     _builtin_key: Any = ()
 
     @staticmethod
