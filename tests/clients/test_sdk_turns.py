@@ -10,6 +10,8 @@ from lastword.testing import TEXT, FakeProvider
 from tests.support.sdks import KEY, TOOL, call, make_client
 
 SHORTEN = lastword.Policy(on_length="shorten")
+QUESTION = {"role": "user", "content": "Tell me."}
+HIGH_EFFORT = {"type": "enabled", "maxReasoningEffort": "high"}
 PROMPT_ARN = "arn:aws:bedrock:us-east-1:123456789012:prompt/ABCDEFGHIJ:1"
 
 
@@ -71,3 +73,87 @@ def test_a_probe_is_billed_to_the_calls_project(fake):
     extra = {"projectIdentifier": "project", "requestMetadata": {"team": "a"}}
     assert call("bedrock", fake.url, stream=True, extra=extra).text == TEXT
     assert fake.requests[1].kind == "probe" and fake.requests[1].json.items() >= extra.items()
+
+
+def shortened(fake, route, messages, model="m"):
+    fake.answer(TEXT).cut(20)
+    call(route, fake.url, guard=SHORTEN, model=model, extra={"messages": messages})
+    return fake.requests[1].json["messages"]
+
+
+@pytest.mark.parametrize(
+    ("route", "model", "added"),
+    [
+        ("mistral", "m", ["assistant", "user"]),
+        ("openai-chat", "mistralai/Devstral-Small", ["assistant", "user"]),
+        ("openai-chat", "gpt-4.1", ["user"]),
+    ],
+)
+def test_mistral_gets_no_user_turn_after_a_result(fake, route, model, added):
+    function = {"name": TOOL, "arguments": "{}"}
+    messages = [
+        QUESTION,
+        {"role": "assistant", "tool_calls": [{"id": "a", "function": function}]},
+        {"role": "tool", "tool_call_id": "a", "content": "ok"},
+    ]
+    assert [turn["role"] for turn in shortened(fake, route, messages, model)[3:]] == added
+
+
+@pytest.mark.parametrize(
+    ("model", "blocks"),
+    [
+        ("meta.llama4", [["toolResult"], ["text"], ["text"]]),
+        ("anthropic.claude-opus", [["toolResult", "text"]]),
+    ],
+)
+def test_only_claude_gets_text_in_the_turn_of_a_result(fake, model, blocks):
+    use = {"toolUse": {"toolUseId": "a", "name": TOOL, "input": {}}}
+    messages = [
+        {"role": "user", "content": [{"text": "Tell me."}]},
+        {"role": "assistant", "content": [use]},
+        {"role": "user", "content": [{"toolResult": {"toolUseId": "a", "content": []}}]},
+    ]
+    sent = shortened(fake, "bedrock", messages, model)[2:]
+    assert [[name for block in turn["content"] for name in block] for turn in sent] == blocks
+
+
+@pytest.mark.parametrize(
+    ("route", "last"),
+    [
+        ("anthropic", {"role": "system", "content": "Be kind."}),
+        ("anthropic", {"role": "assistant", "content": "Well,"}),
+        ("mistral", {"role": "assistant", "content": "Well,", "prefix": True}),
+    ],
+)
+def test_a_prefill_or_system_turn_stays_last(fake, route, last):
+    question, sent_last = shortened(fake, route, [QUESTION, last])
+    assert "Keep your whole" in question["content"] and sent_last == last
+
+
+def test_json_that_a_block_prefills_is_not_stitched(fake):
+    fake.answer(TEXT).close(40)
+    messages = [
+        {"role": "user", "content": [{"text": "Tell me."}]},
+        {"role": "assistant", "content": [{"text": '{"story": "'}]},
+    ]
+    seen = call("bedrock", fake.url, stream=True, extra={"messages": messages})
+    assert "never stitched" in str(seen.error) and len(fake.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        {"model": PROMPT_ARN},
+        {"extra": {"additionalModelRequestFields": {"reasoningConfig": HIGH_EFFORT}}},
+    ],
+    ids=["stored prompt", "Nova's high effort"],
+)
+def test_a_request_that_takes_no_cap_is_continued_without_one(fake, ask):
+    fake.answer(TEXT).cut(40)
+    assert call("bedrock", fake.url, cap=None, **ask).text == TEXT
+    assert [sent.cap for sent in fake.requests if sent.kind != "probe"] == [None, None]
+
+    fake.clear()
+    fake.answer("").tool_call(TOOL, {"path": TEXT}).cut(40)
+    seen = call("bedrock", fake.url, cap=None, **ask)
+    assert "cannot be given a budget" in str(seen.error) and len(fake.requests) == 1

@@ -135,7 +135,8 @@ class Request:
     @property
     def can_continue(self) -> bool:
         last = dig(self.turns, -1) or {}
-        prefill = last.get("content") if last.get("role") == self.ASSISTANT else None
+        said = last.get("content") or last.get("parts")
+        prefill = last.get("role") == self.ASSISTANT and (dig(said, 0, "text") or said)
         prefills_json = isinstance(prefill, str) and prefill.lstrip()[:1] in ("{", "[")
         return not (self.wants_json or prefills_json or self.find(self.PER_TOKEN_DATA))
 
@@ -155,6 +156,11 @@ class Request:
     @property
     def can_instruct(self) -> bool:
         """Whether a user turn can be added."""
+        return True
+
+    @property
+    def takes_text_after_result(self) -> bool:
+        """Whether the user may speak straight after a tool's result."""
         return True
 
     @property
@@ -187,6 +193,10 @@ class Request:
     def ceiling(self) -> int | None:
         """A budget that repair must not go above, whatever the model takes."""
         return None
+
+    @property
+    def takes_cap(self) -> bool:
+        return True
 
     def honours_prefill(self) -> bool | None:
         """None if only a probe can tell."""
@@ -252,9 +262,20 @@ class Request:
 
     def instructed(self, answer: str | None, instruction: str) -> Self:
         """Adds the answer so far, if there is one, and a user turn."""
-        if answer is None:
-            return self.with_text("user", "\n\n" + instruction)
-        return self.with_text(self.ASSISTANT, answer).with_text("user", instruction)
+        if answer is not None:
+            return self.with_text(self.ASSISTANT, answer).with_text("user", instruction)
+        # The caller's prefill must stay last, and so must a system turn that follows the user's.
+        turns = self.turns
+        end = len(turns)
+        while end > 1 and turns[end - 1].get("role") in (self.ASSISTANT, "system"):
+            if turns[end - 2].get("type") == "reasoning":
+                break  # Nothing may come between the two.
+            end -= 1
+        asked = self.with_turns(turns[:end])
+        if end and self.is_tool_result(turns[end - 1]) and not self.takes_text_after_result:
+            asked = asked.with_text(self.ASSISTANT, "I have the results.")
+        asked = asked.with_text("user", "\n\n" + instruction)
+        return asked.with_turns(asked.turns + turns[end:])
 
     def with_server_results(self, reader: Reader) -> Self:
         """Adds the results that a paused turn's calls have had since, so that text may follow."""

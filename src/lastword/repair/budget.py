@@ -62,6 +62,8 @@ class Budget:
         most = min([self.tokens_left // max(choices, 1), *self._limits(known)])
         if most <= 0:
             raise NoRepair(self.shortage(known))
+        if not self._first.request.takes_cap:
+            return None
         if self._largest_cut is not None:
             return most
         original = self._first.request.cap
@@ -100,6 +102,8 @@ class Budget:
         limit = min(self._limits(known), default=None)
         if limit is not None and limit < self.tokens_left:
             return f"the model takes no budget above {limit:,} tokens here"
+        if self.tokens_left > 0 and not self._first.request.takes_cap:
+            return "this request cannot be given a budget"
         return f"Policy.max_repair_tokens ({self.allowance:,}) does not allow a larger budget"
 
 

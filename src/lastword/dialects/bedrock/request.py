@@ -14,6 +14,7 @@ class ConverseRequest(Request):
     STOPS = (("inferenceConfig", "stopSequences"),)
     TEMPERATURE = (("inferenceConfig", "temperature"),)
     JSON_FORMAT = (("outputConfig", "textFormat"),)
+    MODEL_FIELDS = "additionalModelRequestFields"
     KEPT_IN_PROBE = ("projectIdentifier", "requestMetadata")
 
     @property
@@ -31,6 +32,16 @@ class ConverseRequest(Request):
 
     def is_tool_result(self, turn: Json) -> bool:
         return any("toolResult" in block for block in objects(turn.get("content")))
+
+    @property
+    def takes_text_after_result(self) -> bool:
+        # Llama, Palmyra and older Mistral models take nothing else in the turn of a result.
+        return "claude" in (self.model or "")
+
+    @property
+    def takes_cap(self) -> bool:
+        effort = self.get(self.MODEL_FIELDS, "reasoningConfig", "maxReasoningEffort")  # Nova's.
+        return not (self.is_managed or effort == "high")
 
     @property
     def has_effects(self) -> bool:

@@ -51,6 +51,16 @@ class ChatRequest(Request):
         return self.fills_in or super().may_be_empty
 
     @property
+    def takes_text_after_result(self) -> bool:
+        # Mistral's models refuse it on every host.
+        return not (self.is_for_mistral or re.search("[sx]tral", (self.model or "").lower()))
+
+    @property
+    def is_for_mistral(self) -> bool:
+        agent = self.route.headers.get("user-agent", "")
+        return "mistral" in agent.lower() or self.route.is_at("mistral.ai")
+
+    @property
     def has_effects(self) -> bool:
         hosted = ("mcp", "code_interpreter", "code_execution")
         tools = objects(self.get("tools"))
@@ -81,8 +91,7 @@ class ChatRequest(Request):
 
     def prefilled(self, text: str) -> Self:
         request, route = super().prefilled(text), self.route
-        mistral = "mistral" in route.headers.get("user-agent", "").lower()
-        if mistral or route.is_at("mistral.ai", "deepseek.com"):
+        if self.is_for_mistral or route.is_at("deepseek.com"):
             flag = "prefix"
         elif route.is_at("moonshot.ai", "moonshot.cn", "aliyuncs.com"):
             flag = "partial"
@@ -95,6 +104,8 @@ class ChatRequest(Request):
         return request.with_turns([*earlier, {**last, flag: True}])
 
     def instructed(self, answer: str | None, instruction: str) -> Self:
+        if answer is None:
+            return super().instructed(answer, instruction)
         # The caller's own prefill is no longer the last turn.
         turns = [{k: v for k, v in turn.items() if k not in _PREFILL_FLAGS} for turn in self.turns]
         plain = self.with_turns(turns)
