@@ -10,6 +10,7 @@ import lastword
 from lastword.repair import memory
 from lastword.testing import TEXT, FakeProvider
 from tests.support.sdks import FUNCTION, TOOL, make_client
+from tests.support.wire import sse
 
 QUESTION = {"role": "user", "content": "Tell me."}
 THANKS = {"role": "user", "content": "Thanks."}
@@ -95,3 +96,18 @@ def test_so_has_one_in_a_continued_body(fake):
         assert [item.type for item in output] == ["reasoning", "message", "function_call"]
         assert output[-1].id == output[-1].call_id.replace("call_", "fc_")
         assert send_back(fake, client.responses, output) == "Done."
+
+
+def test_hidden_reasoning_that_led_nowhere_is_not_even_streamed(fake, responses):
+    item = {"id": "rs_hidden", "type": "reasoning", "summary": []}
+    response = {"id": "resp_1", "object": "response", "output": []}
+    cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    events = [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.incomplete", "response": response | cut | {"output": [item]}},
+    ]
+    fake.answer(TEXT).http_error(200, body=sse(*events))
+    done, output = streamed(responses)
+    assert [item.type for item in done] == [item.type for item in output] == ["message"]

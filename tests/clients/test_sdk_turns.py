@@ -157,3 +157,16 @@ def test_a_request_that_takes_no_cap_is_continued_without_one(fake, ask):
     fake.answer("").tool_call(TOOL, {"path": TEXT}).cut(40)
     seen = call("bedrock", fake.url, cap=None, **ask)
     assert "cannot be given a budget" in str(seen.error) and len(fake.requests) == 1
+
+
+@pytest.mark.parametrize("route", ["anthropic", "bedrock"])
+@pytest.mark.parametrize(("model", "blocks"), [("claude-opus-5-5", 1), ("claude-opus-5", 2)])
+def test_bound_thinking_is_not_put_after_another_attempts(fake, route, model, blocks):
+    arguments = {"path": TEXT}
+    fake.answer("").tool_call(TOOL, arguments).reasoning(tokens=12).close(40)
+    seen = call(route, fake.url, model=model, stream=True, tools=True)
+    assert (seen.calls, seen.error) == ([(TOOL, arguments)], None)
+    events = [event if route == "bedrock" else event.to_dict() for event in seen.response]
+    deltas = [str(event) for event in events if "delta" in str(event).lower()]
+    assert sum("'signature'" in delta for delta in deltas) == blocks
+    assert list(seen.parts) == [blocks]

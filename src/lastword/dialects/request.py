@@ -190,6 +190,11 @@ class Request:
         return True
 
     @property
+    def binds_thinking(self) -> bool:
+        """Whether thinking can be sent back only after the very thinking that it followed."""
+        return False
+
+    @property
     def ceiling(self) -> int | None:
         """A budget that repair must not go above, whatever the model takes."""
         return None

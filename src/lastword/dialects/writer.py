@@ -26,6 +26,8 @@ class Writer:
         self.started = False
         self.continuing = False
         """The caller had part of the stream before the current attempt."""
+        self.drops_thinking = False
+        """Later attempts' thinking could not be sent back after what the caller has."""
         self.renamed: tuple[str, str] | None = None
         """The id that the stream began under and the one that it ends under, if they differ."""
         self._events: list[Event] = []
@@ -234,6 +236,8 @@ class BlockWriter(Writer):
         key = str(place.key)
         starts = place.phase == "start" or (place.phase == "delta" and self.implicit_starts)
         if starts and key not in self._moved:
+            if self.drops_thinking and place.type == "thinking":
+                return None
             self.close_dangling()
             self._moved[key] = self.next_index
         return self._moved.get(key)

@@ -27,7 +27,9 @@ class StreamDraft(Draft):
         self.attempt, self.spare, attempt.streamed = attempt, "", True
         self._inflow = Inflow(attempt, self.outlet, self.policy, self.limits)
         if self._inflow.spliced:
-            self.outlet.writer(attempt).resume(self.text)
+            writer = self.outlet.writer(attempt)
+            writer.resume(self.text)
+            writer.drops_thinking |= attempt.action != "resume" and attempt.request.binds_thinking
         return self._inflow.feed
 
     def finish_reading(self, *, broke: bool) -> None:

@@ -16,6 +16,7 @@ LEAST_THINKING = 1024
 LARGEST_UNSTREAMED = 21_333
 
 _REJECTS_PREFILL = re.compile(r"claude-[a-z]+-(4[-.][6-9]|[5-9])(?!\d)")
+BINDS_THINKING = re.compile(r"claude-[a-z]+-(5[-.][1-9]|[6-9])(?!\d)")
 
 
 def with_valid_thinking(request: R, place: Path) -> R:
@@ -63,6 +64,10 @@ class MessagesRequest(Request):
     def ceiling(self) -> int | None:
         fits = not self.stream and (self.cap or 0) <= LARGEST_UNSTREAMED
         return LARGEST_UNSTREAMED if fits else None
+
+    @property
+    def binds_thinking(self) -> bool:
+        return BINDS_THINKING.search(self.model or "") is not None
 
     def honours_prefill(self) -> bool | None:
         return claude_prefill(self.model, self.get("thinking"))

@@ -7,7 +7,11 @@ from lastword.dialects.body import PartsEditor
 from lastword.dialects.writer import BlockType, BlockWriter, Place
 from lastword.jsontext import Json, dig
 
-_TYPES: dict[object, BlockType] = {"text": "text", "thinking": "thinking"}
+_TYPES: dict[object, BlockType] = {
+    "text": "text",
+    "thinking": "thinking",
+    "redacted_thinking": "thinking",
+}
 _SERVER_BLOCKS = ("_tool_use", "_tool_result")
 
 
@@ -51,7 +55,8 @@ class MessagesWriter(BlockWriter):
             case "content_block_start":
                 block = event.get("content_block")
                 kind = _TYPES.get(str(dig(block, "type")), "other")
-                return Place(index, "start", kind, signs=bool(dig(block, "signature")))
+                signed = dig(block, "signature") or dig(block, "data")
+                return Place(index, "start", kind, signs=bool(signed))
             case "content_block_delta":
                 text = dig(event, "delta", "text") or ""
                 signs = dig(event, "delta", "type") == "signature_delta"

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from lastword.dialects.anthropic.request import claude_prefill, with_valid_thinking
+from lastword.dialects.anthropic.request import BINDS_THINKING, claude_prefill, with_valid_thinking
 from lastword.dialects.request import Request
 from lastword.jsontext import Json, dig, objects
 
@@ -52,6 +52,10 @@ class ConverseRequest(Request):
     def signs_thinking(self) -> bool:
         # Other vendors' models never sign, and an ARN does not say whose model it is.
         return "claude" in (self.model or "") or self.get(*_THINKING) is not None
+
+    @property
+    def binds_thinking(self) -> bool:
+        return BINDS_THINKING.search(self.model or "") is not None
 
     def honours_prefill(self) -> bool | None:
         return False if self.is_managed else claude_prefill(self.model, self.get(*_THINKING))

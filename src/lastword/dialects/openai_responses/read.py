@@ -182,6 +182,7 @@ class ResponsesReader(Reader):
             if done and not choice.reasoning:
                 for part in objects(item.get("content")) or objects(item.get("summary")):
                     choice.think(part.get("text"))
+                return WAIT  # None of it is shown yet, and it is no use without the next item.
         elif kind not in _NO_OUTPUT:
             choice.has_server_tools = True
         return FLOW if done else WAIT
