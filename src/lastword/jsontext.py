@@ -16,7 +16,7 @@ _decode = msgspec.json.Decoder().decode
 _decode_object = msgspec.json.Decoder(Json).decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _encode = msgspec.json.Encoder().encode
-_BEFORE_JSON = re.compile(r"\s*(?:<think>.*?</think>\s*)?(?:```(?:json)?\s*)?", re.DOTALL)
+_BEFORE_JSON = re.compile(r"\s*(?:<(think|reasoning)>.*?</\1>\s*)*(?:```(?:json)?\s*)?", re.DOTALL)
 _OPENS_STRUCTURE = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["{\[]|-?[\d.]+\s*,)')
 
 

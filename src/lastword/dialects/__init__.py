@@ -14,6 +14,7 @@ from lastword.dialects import (
     openai_responses,
 )
 from lastword.dialects.base import Dialect
+from lastword.dialects.bedrock import invoke
 from lastword.dialects.request import Request, Route
 from lastword.jsontext import Json
 
@@ -32,6 +33,8 @@ _VARIANTS = (
     cohere.V1,
     ollama.DIALECT,
     ollama.GENERATE,
+    invoke.CHAT,
+    invoke.NOVA,
 )
 
 DIALECTS: dict[str, Dialect] = {}

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from lastword.dialects.reader import Reader
 from lastword.jsontext import Json, dig
+
+ACTION = "amazon-bedrock-guardrailAction"
 
 
 class Trace(NamedTuple):
@@ -22,6 +25,16 @@ def read_trace(trace: Any) -> Trace:
         prompt_blocked=any(found["action"] == "BLOCKED" for found in on_input),
         categories=[found.get("name") or found.get("type") for found in blocks],
     )
+
+
+def note_guardrail(reader: Reader, event: Json) -> None:
+    """On InvokeModel, a guardrail's notice comes in place of the answer, under a whole reason."""
+    if event.get(ACTION) == "INTERVENED":
+        trace = read_trace(event.get("amazon-bedrock-trace"))
+        reader.prompt_blocked = trace.prompt_blocked
+        reader.first.categorize(*trace.categories)
+        if not trace.only_masked:
+            reader.first.hint("guardrail_intervened")
 
 
 def _findings(guardrail: Any, *assessments: str) -> Iterator[Json]:

@@ -22,6 +22,8 @@ _read_prelude, _number = _PRELUDE.unpack_from, int.from_bytes
 class AwsEventStream(Framer):
     content_type = "application/vnd.amazon.eventstream"
 
+    wraps_all = False
+
     _needed = 0
 
     def feed(self, data: bytes) -> list[Frame]:
@@ -63,11 +65,17 @@ class AwsEventStream(Framer):
             name = str(error.get("type"))
             known = name if name.endswith("Exception") else "modelStreamErrorException"
             return _frame("exception", known, error)
-        if "type" in event:
+        if self.wraps_all or "type" in event:
             wrapped = b2a_base64(dumps(event), newline=False).decode()
             return _frame("event", "chunk", {"bytes": wrapped})
         name = next(iter(event), "")
         return _frame("event", name, event.get(name, {}))
+
+
+class AwsChunkStream(AwsEventStream):
+    """InvokeModel's, where every event is inside a `chunk`."""
+
+    wraps_all = True
 
 
 def _frame(message_type: str, name: str, body: Json) -> bytes:

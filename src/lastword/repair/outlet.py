@@ -25,7 +25,8 @@ class Outlet:
 
     def frame_as(self, framer: Framer) -> None:
         """Some routes frame a dialect in another way than its usual one."""
-        if not self.started and (framer.closing or isinstance(framer, AwsEventStream)):
+        is_aws = isinstance(framer, AwsEventStream) and not isinstance(self.framer, AwsEventStream)
+        if not self.started and (framer.closing or is_aws):
             self.framer = framer
 
     def forward(self, frames: list[HeldFrame]) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 from msgspec.json import Decoder
 
-from lastword.dialects.guardrails import read_trace
+from lastword.dialects.guardrails import note_guardrail
 from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
 from lastword.jsontext import Json, dig, loads, objects
 
@@ -18,7 +18,6 @@ _EVENTS = (
     "message_stop",
 )
 _THINKING = ("thinking", "redacted_thinking")
-_GUARDRAIL_TRACE = "amazon-bedrock-trace"
 _NO_OUTPUT = ("fallback", "mcp_tool_listing")
 
 
@@ -105,10 +104,10 @@ class MessagesReader(Reader):
                 self._take_ending(event["delta"], event.get("usage"))
             case "message_stop":
                 self.closed = True
-                self._take_guardrail(event)
+                note_guardrail(self, event)
             case "message" | None:
                 self._take_message(event)
-                self._take_guardrail(event)
+                note_guardrail(self, event)
             case _:
                 return IDLE
         return WAIT
@@ -144,14 +143,6 @@ class MessagesReader(Reader):
         if self.usage and usage:
             usage = self.usage | {key: value for key, value in usage.items() if value is not None}
         self.note_usage(usage)
-
-    def _take_guardrail(self, event: Json) -> None:
-        """On InvokeModel, a guardrail's notice comes in place of the answer, as `end_turn`."""
-        if event.get("amazon-bedrock-guardrailAction") == "INTERVENED":
-            only_masked, self.prompt_blocked, categories = read_trace(event.get(_GUARDRAIL_TRACE))
-            self.first.categorize(*categories)
-            if not only_masked:
-                self.first.hint("guardrail_intervened")
 
     def _take_block(self, index: Any, start: Json) -> int:
         choice, kind = self.first, start.get("type")

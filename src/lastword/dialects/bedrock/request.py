@@ -1,21 +1,21 @@
 """Reads and edits Converse requests."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from lastword.dialects.anthropic.request import BINDS_THINKING, claude_prefill, with_valid_thinking
-from lastword.dialects.request import Request
+from lastword.dialects.request import Path, Request
 from lastword.jsontext import Json, dig, objects
 
 _THINKING = ("additionalModelRequestFields", "thinking")
 
 
 class ConverseRequest(Request):
-    CAP = (("inferenceConfig", "maxTokens"),)
+    CAP: ClassVar[tuple[Path, ...]] = (("inferenceConfig", "maxTokens"),)
     STOPS = (("inferenceConfig", "stopSequences"),)
     TEMPERATURE = (("inferenceConfig", "temperature"),)
     JSON_FORMAT = (("outputConfig", "textFormat"),)
     MODEL_FIELDS = "additionalModelRequestFields"
-    KEPT_IN_PROBE = ("projectIdentifier", "requestMetadata")
+    KEPT_IN_PROBE: ClassVar[tuple[str, ...]] = ("projectIdentifier", "requestMetadata")
 
     @property
     def is_generation(self) -> bool:
