@@ -5,8 +5,11 @@ InvokeModel are unwrapped, and an exception frame becomes `{"error": ...}`.
 """
 
 import struct
-from binascii import a2b_base64, b2a_base64, crc32
+from binascii import b2a_base64, crc32
 from functools import lru_cache
+
+from msgspec import Struct, field
+from msgspec.json import Decoder
 
 from lastword.framing.base import Event, Frame, Framer
 from lastword.jsontext import Json, dig, dumps, loads
@@ -17,6 +20,13 @@ _STRING = 7
 _FIXED_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 _CORRUPT = b"{corrupt frame"
 _read_prelude, _number = _PRELUDE.unpack_from, int.from_bytes
+
+
+class _Chunk(Struct, gc=False):
+    content: bytes = field(name="bytes")
+
+
+_unwrap = Decoder(_Chunk).decode
 
 
 class AwsEventStream(Framer):
@@ -104,11 +114,11 @@ def _payload(raw: bytes) -> bytes:
         if opening:
             return opening + (body or b"{}") + b"}"
         if failure is None:
-            return a2b_base64(loads(body)["bytes"])
+            return _unwrap(body).content
         detail = loads(body or b"{}")
         message = dig(detail, "message") or dig(detail, "Message")
         return dumps({"error": {"type": failure, "message": message}})
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         return _CORRUPT
 
 

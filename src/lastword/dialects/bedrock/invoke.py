@@ -28,9 +28,6 @@ class _WithGuardrail(Reader):
     def read(self, payload: bytes) -> int:
         return self.read_any(payload) if _ACTION in payload else super().read(payload)
 
-    def read_plain_body(self, body: bytes) -> bool:
-        return False
-
     def take(self, event: Json) -> int:
         note_guardrail(self, event)
         return super().take(event)
