@@ -48,14 +48,14 @@ def send_guarded(
     try:
         response._content = b"".join(upstream.chunks()) if done.unread else done.out
     finally:
-        chunks.close()
+        next(chunks, None)
         upstream.close()
     if not done.untouched:
         response.headers["content-length"] = str(len(response.content))
     if done.outcome == "marked":
         response.status_code = 200  # The head may be that of a failed repair.
     if upstream.is_streamed:  # InvokeModel's caller reads the body itself.
-        response.raw = urllib3.HTTPResponse(io.BytesIO(response.content), preload_content=False)
+        response.raw = io.BytesIO(response.content)
     return response
 
 
@@ -65,8 +65,10 @@ def _exchange(request: Any, policy: Policy) -> Exchange | None:
         return None
     if hasattr(request.body, "read"):  # InvokeModel takes a file.
         request.body = request.body.read()
+    headers = {}
     # The one header that bears on an ending here. botocore's are slow to walk, and may be bytes.
-    headers = {"anthropic-beta": _as_bytes(request.headers.get("anthropic-beta")).decode("latin-1")}
+    if "/invoke" in path and (beta := request.headers.get("anthropic-beta")):
+        headers["anthropic-beta"] = _as_bytes(beta).decode("latin-1")
     found = request_for(Route(upstream, path, headers), _as_bytes(request.body))
     return Exchange(*found, policy, ("botocore",)) if found else None
 
@@ -145,6 +147,7 @@ class BotoUpstream:
 
     def close(self) -> None:
         raw, self._open = self._open, None
-        if raw is not None:
+        # urllib3 puts the connection back itself once it has read the body.
+        if raw is not None and (raw.connection or not raw.isclosed()):
             raw.close()
             raw.release_conn()

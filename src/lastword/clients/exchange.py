@@ -61,10 +61,10 @@ class Exchange:
                 self._report(step.ending)
             if call.streaming and (final_id := call.final_id):
                 tell_stream_helper(final_id)
-            if step.failed:
+            if step.outcome == "raised":
                 self._error = error_under(step.ending, self._sdks)
                 self._error.__suppress_context__ = True
-            elif step.untouched and (step.outcome != "whole" or call.policy.observing):
+            elif error and step.untouched and (step.outcome != "whole" or call.policy.observing):
                 self._error = None if type(error) is TimeoutError else error
         return step
 

@@ -151,7 +151,7 @@ class _SyncGuarded(_Guarded):
             response = streamed_response(exchange, upstream, chunks)
         else:
             response = buffered_response(exchange, upstream.response)
-            chunks.close()
+            next(chunks, None)
         if not stream:
             try:
                 response.read()
@@ -188,7 +188,7 @@ class _AsyncGuarded(_Guarded):
             response = streamed_response(exchange, upstream, chunks)
         else:
             response = buffered_response(exchange, upstream.response)
-            await chunks.aclose()
+            await anext(chunks, None)
         if not stream:
             try:
                 await response.aread()

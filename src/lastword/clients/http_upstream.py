@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 from lastword.clients.exchange import Head
@@ -26,33 +26,36 @@ class _HttpUpstream:
         self._sign = sign
 
     def cause_of(self, error: Exception) -> Cause | None:
+        if isinstance(error, self.lib.RequestError):
+            error.request = self.request  # As httpx does when it reads the body itself.
         if isinstance(error, self.lib.TimeoutException | TimeoutError):
             return Cause.STALLED
         lost = isinstance(error, self.lib.RequestError | OSError)
         return Cause.CONNECTION_LOST if lost else None
 
-    def _prepare(self, body: bytes | None, patience: float | None) -> Any:
+    def _with_body(self, body: bytes) -> Any:
         request = self.request
-        if body is not None:
-            headers = [item for item in request.headers.raw if _is_kept(item[0])]
-            request = self.lib.Request(
-                "POST", request.url, headers=headers, content=body, extensions=request.extensions
-            )
-        if patience is not None:
-            # Only for the head: the transport looks the timeout up again for the body.
-            timeouts = request.extensions.setdefault("timeout", {})
-            self._read_timeout = timeouts.get("read")
-            timeouts["read"] = max(0.001, min(patience, self._read_timeout or patience))
-        return request
-
-    def _restore(self, request: Any, patience: float | None) -> None:
-        if patience is not None:
-            request.extensions["timeout"]["read"] = self._read_timeout
+        headers = [item for item in request.headers.raw if _is_kept(item[0])]
+        return self.lib.Request(
+            "POST", request.url, headers=headers, content=body, extensions=request.extensions
+        )
 
     @property
     def _is_plain(self) -> bool:
         """The body can be read without httpx's decoding layers, which cost as much as we do."""
         return "content-encoding" not in self.response.headers and not self.response.is_closed
+
+
+@contextmanager
+def _head_within(request: Any, patience: float) -> Iterator[None]:
+    """Only for the head: the transport looks the timeout up again for the body."""
+    timeouts = request.extensions.setdefault("timeout", {})
+    usual = timeouts.get("read")
+    timeouts["read"] = max(0.001, min(patience, usual or patience))
+    try:
+        yield
+    finally:
+        timeouts["read"] = usual
 
 
 def _is_kept(name: bytes) -> bool:
@@ -61,13 +64,14 @@ def _is_kept(name: bytes) -> bool:
 
 class HttpUpstream(_HttpUpstream):
     def send(self, body: bytes | None, patience: float | None) -> Head:
-        request = self._prepare(body, patience)
-        try:
-            if body is not None and self._sign:
-                self._sign(request)
+        request = self.request if body is None else self._with_body(body)
+        if body is not None and self._sign:
+            self._sign(request)
+        if patience is None:
             self.response = self._send(request)
-        finally:
-            self._restore(request, patience)
+        else:
+            with _head_within(request, patience):
+                self.response = self._send(request)
         return self.response.status_code, self.response.headers
 
     def chunks(self) -> Iterator[bytes]:
@@ -93,13 +97,14 @@ class AsyncHttpUpstream(_HttpUpstream):
     _chunks: Any = None
 
     async def send(self, body: bytes | None, patience: float | None) -> Head:
-        request = self._prepare(body, patience)
-        try:
-            if body is not None and self._sign and (signing := self._sign(request)):
-                await signing
+        request = self.request if body is None else self._with_body(body)
+        if body is not None and self._sign and (signing := self._sign(request)):
+            await signing
+        if patience is None:
             self.response = await self._send(request)
-        finally:
-            self._restore(request, patience)
+        else:
+            with _head_within(request, patience):
+                self.response = await self._send(request)
         return self.response.status_code, self.response.headers
 
     def chunks(self) -> AsyncIterator[bytes]:

@@ -50,18 +50,20 @@ def pump(exchange: Exchange, upstream: Upstream) -> Generator[bytes, None, None]
             error = None
             chunks: Iterator[bytes] = iter(())
             try:
-                call.begin(*upstream.send(body, call.patience(now())), now())
+                patience = call.patience(now()) if call.has_clocks else None
+                status, headers = upstream.send(body, patience)
+                call.begin(status, headers, now())
                 if call.streaming and not opened:
                     opened = True
                     yield b""
-                if not (call.over or call.left):
+                if not (call.attempt.over or call.left):
                     feed, chunks = call.feed, upstream.chunks()
                     if call.has_clocks:
                         chunks = patiently(chunks, call, upstream.interrupt)
                     for data in chunks:
                         if out := feed(data, now()):
                             yield out
-                        elif call.over:
+                        elif call.attempt.over:
                             break
             except Exception as caught:
                 error = caught
@@ -100,18 +102,20 @@ async def pump_async(exchange: Exchange, upstream: AsyncUpstream) -> AsyncGenera
         while not call.left:
             error, chunks = None, None
             try:
-                call.begin(*await upstream.send(body, call.patience(now())), now())
+                patience = call.patience(now()) if call.has_clocks else None
+                status, headers = await upstream.send(body, patience)
+                call.begin(status, headers, now())
                 if call.streaming and not opened:
                     opened = True
                     yield b""
-                if not (call.over or call.left):
+                if not (call.attempt.over or call.left):
                     feed, chunks = call.feed, upstream.chunks()
                     if call.has_clocks:
                         chunks = patiently_async(chunks, call)
                     async for data in chunks:
                         if out := feed(data, now()):
                             yield out
-                        elif call.over:
+                        elif call.attempt.over:
                             break
             except Exception as caught:
                 error = caught

@@ -37,6 +37,13 @@ class Evidence(Struct):
             return Meaning(Finish(finish))
         return meaning_of(reason)
 
+    def read_calls(self, *, ended_normally: bool) -> None:
+        calls = []
+        for call in self.choice.calls.values():
+            calls.append(read := _tool_call(call, ended_normally))
+            self.has_broken_call |= read.arguments is None
+        self.calls = tuple(calls)
+
     @property
     def cap(self) -> int | None:
         cap = self.request.cap if self.request else None
@@ -137,7 +144,7 @@ def joined(pieces: list[str]) -> str:
     return text
 
 
-def tool_call(call: Call, *, ended_normally: bool) -> ToolCall:
+def _tool_call(call: Call, ended_normally: bool) -> ToolCall:
     """The call with its arguments parsed, or with None for them if they are not whole."""
     raw = joined(call.pieces)
     arguments: object = None

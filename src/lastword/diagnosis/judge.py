@@ -6,7 +6,7 @@ from msgspec import structs
 
 from lastword.diagnosis.advice import WHITESPACE_STOP, advise
 from lastword.diagnosis.causes import length_cause
-from lastword.diagnosis.evidence import Evidence, joined, tool_call, with_raw_arguments
+from lastword.diagnosis.evidence import Evidence, joined, with_raw_arguments
 from lastword.diagnosis.rules import Rule, rules_for
 from lastword.dialects.reader import Choice, Reader
 from lastword.dialects.reasons import Meaning, meaning_of
@@ -75,16 +75,14 @@ def _judge_choice(
 ) -> Ending:
     e = Evidence(reader, choice, request, reasons, usage, joined(choice.text))
     verdict = _label(e)
-    if choice.calls:
-        normal = verdict.finish in WHOLE or reader.only_masked
-        e.calls = tuple(tool_call(call, ended_normally=normal) for call in choice.calls.values())
-        e.has_broken_call = any(call.arguments is None for call in e.calls)
-    deciding: Rule | None = None
-    for rule in rules_for(e):
-        if verdict.finish in rule.applies_to and (overruled := rule.overrule(e, verdict)):
-            deciding = deciding if overruled.finish is verdict.finish else rule
-            verdict = overruled
     finish = verdict.finish
+    if choice.calls:
+        e.read_calls(ended_normally=finish in WHOLE or reader.only_masked)
+    deciding: Rule | None = None
+    for rule in rules_for(e, finish):
+        if finish in rule.applies_to and (overruled := rule.overrule(e, verdict)):
+            deciding = deciding if overruled.finish is finish else rule
+            verdict, finish = overruled, overruled.finish
     if brief and finish in WHOLE:
         return Ending(finish)
     cause = _cause(e, verdict, stalled)

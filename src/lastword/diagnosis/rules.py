@@ -5,7 +5,8 @@ Each is tried in order, on the verdict so far, if that verdict's finish is one t
 
 import re
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from lastword.diagnosis.causes import total_tokens
 from lastword.diagnosis.evidence import LEAST_TELLING_CAP, Evidence
@@ -14,6 +15,7 @@ from lastword.ending import WHOLE, Cause, Finish
 from lastword.jsontext import is_unclosed, parses, past_preamble
 
 _LENGTH = Meaning(Finish.LENGTH)
+_TOOL_USE = Finish.TOOL_USE
 _RUN = re.compile(r"(.{1,12})\1{29}\Z", re.DOTALL)
 _MAY_OPEN_JSON = re.compile(r"\s*[{\[`<]").match
 _MALFORMED_CALL = Meaning(Finish.ERROR, Cause.MALFORMED_TOOL_CALL)
@@ -134,7 +136,7 @@ def _is_cut_json(text: str) -> bool:
     return start.startswith(("{", "[")) and is_unclosed(start)
 
 
-class Rule(NamedTuple):
+class Rule(Struct, frozen=True):
     name: str
     applies_to: Collection[Finish]
     overrule: Callable[[Evidence, Meaning], Meaning | None]
@@ -161,11 +163,13 @@ _OF_SIGNALS = (
         "the stream went on after its reason, and then just stopped",
     ),
     Rule("refusal_field", WHOLE, _refusal_field, "the refusal field is set"),
+)
+_OF_CALLS = (
     Rule("broken_arguments", WHOLE, _broken_arguments, "a call's arguments are not whole"),
     Rule("whole_calls", _STOP, _whole_calls, "the turn has whole tool calls"),
-)
-_OF_ANY_ANSWER = (
     Rule("missing_calls", frozenset({Finish.TOOL_USE}), _missing_calls, "there is no tool call"),
+)
+_OF_TEXT = (
     Rule("no_output", _STOP, _no_output, "there is no output"),
     Rule("text_at_cap", _STOP, _text_at_cap, "the text fills the cap and is unfinished"),
     Rule(
@@ -177,13 +181,14 @@ _OF_ANY_ANSWER = (
     Rule("abandoned_run", _STOP, _abandoned_run, "the server gave up on a run of one token"),
     Rule("unclosed_json", _STOP, _unclosed_json, "the JSON is not closed"),
 )
-RULES = _OF_SIGNALS + _OF_ANY_ANSWER
+RULES = _OF_SIGNALS + _OF_CALLS + _OF_TEXT
 
 
-def rules_for(e: Evidence) -> tuple[Rule, ...]:
-    """Most answers are a label and text, with no other signal for a rule to look at."""
+def rules_for(e: Evidence, label: Finish) -> tuple[Rule, ...]:
+    """Most answers are a label and either calls or text, with no other signal to look at."""
     reader, choice = e.reader, e.choice
-    if reader.problem or reader.prompt_blocked or reader.only_masked or not reader.closed:
+    has_signal = reader.problem or reader.prompt_blocked or reader.only_masked
+    if has_signal or choice.other_reasons or choice.refusal or not reader.closed:
         return RULES
-    has_signal = choice.other_reasons or choice.refusal or choice.calls or choice.has_builtin_call
-    return RULES if has_signal else _OF_ANY_ANSWER
+    has_calls = choice.calls or choice.has_builtin_call or label is _TOOL_USE
+    return _OF_CALLS if has_calls else _OF_TEXT

@@ -8,7 +8,7 @@ from lastword.dialects.problems import Problem, has_error, own_problem, problem_
 from lastword.ending import Usage
 from lastword.errors import LimitExceeded
 from lastword.framing import DONE
-from lastword.jsontext import WRONG_SHAPE, Json, dumps, loads
+from lastword.jsontext import WRONG_SHAPE, Json, dig, dumps, loads
 from lastword.limits import MAX_CHOICES, MAX_REASON_LENGTH
 
 # What an event is to a guard, which decides when the caller gets it. Plain numbers, in order of
@@ -98,12 +98,10 @@ def _append(pieces: list[str], text: Any) -> bool:
 
 
 def _as_reason(value: Any) -> str | int | None:
-    if value is None or value in ("", "null"):
-        return None
-    if type(value) is int and abs(value) < 10**9:
+    if isinstance(value, str) and value.isascii():
+        return None if value in ("", "null") else value[:MAX_REASON_LENGTH]
+    if value is None or (type(value) is int and abs(value) < 10**9):
         return value
-    if type(value) is str and value.isascii():
-        return value[:MAX_REASON_LENGTH]
     text = value if isinstance(value, str) else dumps(value).decode()
     return text[:MAX_REASON_LENGTH].encode(errors="replace").decode()
 
@@ -220,12 +218,14 @@ class Reader(Struct, eq=False):
             return True
         return False
 
-    def count(self, *path: str) -> int | None:
-        value: Any = self.usage
-        for key in path:
-            value = value.get(key) if type(value) is dict else None
-        if value is None or (type(value) is int and 0 <= value < 10**15):
-            return value
+    def count(self, key: str, *deeper: str) -> int | None:
+        value = self.usage.get(key) if self.usage else None
+        if deeper:
+            value = dig(value, *deeper)
+        if type(value) is int:
+            return value if 0 <= value < 10**15 else None
+        if value is None:
+            return None
         if type(value) is str and value.isdecimal() and len(value) < 16:
             return int(value)  # As in logs that were exported through protobuf.
         is_count = type(value) is float and value.is_integer() and 0 <= value < 10**15

@@ -3,6 +3,7 @@
 There is one table, not one per dialect, because bridges leak each API's words into the others.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from lastword.ending import Cause, Finish
@@ -132,5 +133,6 @@ _MEANINGS = {word.lower(): meaning for meaning, words in WORDS.items() for word 
 _MEANINGS |= {str(number): _MEANINGS[word] for number, word in enumerate(_VERTEX_NUMBERS)}
 
 
+@lru_cache(maxsize=64)
 def meaning_of(reason: str | int) -> Meaning | None:
     return _MEANINGS.get(str(reason).lower())

@@ -67,9 +67,8 @@ class Request:
         return dig(value, *path) if path else value
 
     def find(self, places: tuple[Path, ...]) -> Any:
-        fields = self.fields
         for place in places:
-            if place[0] in fields and (value := self.get(*place)) is not None:
+            if place[0] in self.fields and (value := self.get(*place)) is not None:
                 return value
         return None
 

@@ -33,6 +33,8 @@ class Attempt(Struct, eq=False):
     heard_at: float = 0.0
     ended_at: float = 0.0
     status: int | None = None
+    answered: bool = False
+    """The status is one that an answer comes under."""
     retry_after: float | None = None
     """From the response's headers."""
     ending: Ending = Ending(Finish.INTERRUPTED)
@@ -98,10 +100,6 @@ class Attempt(Struct, eq=False):
         """The choices that are not whole."""
         verdict = self.verdict
         return [choice for choice in verdict.choices or (verdict,) if not choice.complete]
-
-    @property
-    def answered(self) -> bool:
-        return self.status in (200, 201)
 
     @property
     def has_calls(self) -> bool:

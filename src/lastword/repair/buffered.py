@@ -33,7 +33,8 @@ class BufferedDraft(Draft):
     def _feed(self, data: bytes, now: float) -> bytes:
         self._received.append(data)
         self._size += len(data)
-        self.attempt.check_size("The response", self._size, self.limits.held)
+        if self._size > self.limits.held:
+            self.attempt.check_size("The response", self._size, self.limits.held)
         return b""
 
     def finish_reading(self, *, broke: bool) -> None:

@@ -14,7 +14,7 @@ from lastword.dialects import Dialect
 from lastword.dialects.body import add_usage
 from lastword.dialects.problems import own_problem, problem_in, wait_in_headers
 from lastword.dialects.request import Request
-from lastword.ending import Cause, Ending
+from lastword.ending import WHOLE, Cause, Ending
 from lastword.jsontext import WRONG_SHAPE, Json
 from lastword.limits import LIMITS, Limits
 from lastword.policy import Policy
@@ -116,7 +116,7 @@ class Call:
     def begin(self, status: int, headers: Mapping[str, str], now: float) -> None:
         """A response's head has come. Header names are looked up in lower case."""
         attempt = self.attempt
-        attempt.status, attempt.heard_at = status, now
+        attempt.status, attempt.answered, attempt.heard_at = status, status in (200, 201), now
         if attempt.answered and attempt.action != "probe":
             content_type = headers.get("content-type", "")
             try:
@@ -172,7 +172,7 @@ class Call:
     def _next_step(self, now: float, broke: Cause | None) -> Send | Done:
         attempt = self.attempt
         self._judge(now, broke)
-        if attempt.action == "first" and attempt.ending.complete and self._draft:
+        if attempt.action == "first" and attempt.ending.finish in WHOLE and self._draft:
             return self._deliver(self._draft, "whole")
         if attempt.action == "first" and self._passes_through(now, broke):
             body = self._reading.original if isinstance(self._reading, BufferedDraft) else b""

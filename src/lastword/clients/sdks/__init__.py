@@ -27,10 +27,3 @@ def guarded_http(
         raise Unguardable
     earlier = guarding_of(http)
     return guard_http(http, choose_policy(earlier.policy if earlier else None), sdk, sign)
-
-
-def clone(original: Any, **changes: Any) -> Any:
-    """In one step: a half-made copy might close the original's connections when collected."""
-    twin = object.__new__(type(original))
-    twin.__dict__ = vars(original) | changes
-    return twin

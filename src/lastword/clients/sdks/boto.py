@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from lastword.clients.boto_upstream import send_guarded
-from lastword.clients.sdks import ChoosePolicy, Unguardable, clone
+from lastword.clients.sdks import ChoosePolicy, Unguardable
 from lastword.policy import Policy
 
 _SERVICE = "bedrock-runtime"
@@ -17,27 +17,30 @@ def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
     endpoint = client._endpoint
     if inspect.iscoroutinefunction(endpoint._send):
         raise Unguardable("aiobotocore has an HTTP stack of its own.")
-    earlier = endpoint.make_request
-    policy = choose_policy(earlier.policy if isinstance(earlier, _GuardedRequests) else None)
-    endpoint.make_request = _GuardedRequests(endpoint, policy)
+    earlier = getattr(endpoint._send, "__self__", None)
+    if isinstance(earlier, _Guard):
+        earlier.policy = choose_policy(earlier.policy)
+    else:
+        guard = _Guard(endpoint, choose_policy(None))
+        endpoint.create_request, endpoint._send = guard.create_request, guard.send
     return client
 
 
-class _GuardedRequests:
-    """Puts the guard where the endpoint sends: below its retries, hooks and parser."""
+class _Guard:
+    """Sits where the endpoint sends: below its retries, hooks and parser."""
 
     def __init__(self, endpoint: Any, policy: Policy) -> None:
-        self.endpoint = endpoint
+        self._create_request, self._send = endpoint.create_request, endpoint._send
         self.policy = policy
 
-    def __call__(self, operation: Any, fields: dict[str, Any]) -> Any:
-        def with_body(body: bytes) -> Any:
-            headers = {k: v for k, v in fields["headers"].items() if k.lower() != "content-length"}
-            return self.endpoint.create_request(
-                fields | {"body": body, "headers": headers}, operation
-            )
+    def create_request(self, fields: dict[str, Any], operation: Any = None) -> Any:
+        request = self._create_request(fields, operation)
+        request._lastword_with_body = partial(self._with_body, fields, operation)
+        return request
 
-        # A copy for each call, since threads share the endpoint.
-        send = partial(send_guarded, self.endpoint._send, with_body, self.policy)
-        endpoint = clone(self.endpoint, _send=send)
-        return type(endpoint).make_request(endpoint, operation, fields)
+    def send(self, request: Any) -> Any:
+        return send_guarded(self._send, request._lastword_with_body, self.policy, request)
+
+    def _with_body(self, fields: dict[str, Any], operation: Any, body: bytes) -> Any:
+        headers = {k: v for k, v in fields["headers"].items() if k.lower() != "content-length"}
+        return self._create_request(fields | {"body": body, "headers": headers}, operation)

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from lastword.clients.http_clients import guarding_of, library_of
-from lastword.clients.sdks import ChoosePolicy, Unguardable, clone, guarded_http
+from lastword.clients.sdks import ChoosePolicy, Unguardable, guarded_http
 
 
 def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
@@ -16,7 +16,7 @@ def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
     if not isinstance(client, sdk.Client | sdk.AsyncClient):
         raise Unguardable
     api = _guarded_api(client._api_client, package, choose_policy)
-    twin = clone(client, _api_client=api)
+    twin = _clone(client, _api_client=api)
     if isinstance(client, sdk.AsyncClient):
         sdk.AsyncClient.__init__(twin, api)
     else:
@@ -51,7 +51,7 @@ def _guarded_api(api: Any, package: str, choose_policy: ChoosePolicy) -> Any:
             transport = AiohttpTransport(library_of(asynchronous))
             settings = {"transport": transport, "timeout": None, "trust_env": False}
         asynchronous = _class_of(asynchronous)(**settings)
-    twin = clone(
+    twin = _clone(
         api,
         _httpx_client=guarded_http(sync, package, lambda _: policy),
         _async_httpx_client=guarded_http(asynchronous, package, lambda _: policy),
@@ -73,3 +73,10 @@ def _has_aiohttp_settings(api: Any) -> bool:
 
 def _class_of(http: Any) -> Any:
     return type(guarding.inner if (guarding := guarding_of(http)) else http)
+
+
+def _clone(original: Any, **changes: Any) -> Any:
+    """In one step: a half-made copy would close the original's connections when collected."""
+    clone = object.__new__(type(original))
+    vars(clone).update(vars(original), **changes)
+    return clone

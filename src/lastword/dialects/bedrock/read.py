@@ -106,6 +106,8 @@ class ConverseReader(Reader):
     def _take_block(self, index: Any, block: Json) -> int:
         """Reads a whole block, or the start or a delta of one: they share their keys."""
         choice = self.first
+        if len(block) == 1 and choice.say(block.get("text")):
+            return FLOW
         if (use := block.get("toolUse")) is not None:
             if "name" in use and is_for_caller(block):
                 choice.calls[index] = Call(use.get("toolUseId"), use["name"])
@@ -127,6 +129,6 @@ class ConverseReader(Reader):
 
     def _take_metadata(self, metadata: Json) -> None:
         self.note_usage(metadata.get("usage"))
-        if dig(metadata, "trace", "guardrail"):
+        if "trace" in metadata and dig(metadata, "trace", "guardrail"):
             self.only_masked, self.prompt_blocked, categories = read_trace(metadata["trace"])
             self.first.categorize(*categories)
