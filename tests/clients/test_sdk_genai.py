@@ -123,3 +123,61 @@ def test_a_checkpoint_does_not_let_the_sdk_swallow_our_error(fake, reason, error
     seen = call("gemini", client=client, stream=True)
     assert isinstance(seen.error, error)
     assert (seen.text, len(requests)) == ("One two. Three four. ", 1)
+
+
+async def outcome(fake, *, guard, stream=False, settings=None, **ask):
+    client = make_client("gemini", fake.url, guard=guard, **settings or {})
+    async with client.aio:
+        return await acall("gemini", client=client, stream=stream, **ask)
+
+
+async def test_more_calls_at_once_than_httpx_would_allow(fake):
+    fake.answer(TEXT).stall(5, times=ALWAYS)
+    client = make_client("gemini", fake.url, guard=True)
+    async with client.aio, asyncio.timeout(60):
+        streams = [
+            await client.aio.models.generate_content_stream(model="m", contents=f"Question {n}")
+            for n in range(120)
+        ]
+        assert all([(await anext(stream)).text for stream in streams])
+        assert fake.open_responses == 120
+        for stream in streams:
+            await stream.aclose()
+    assert await asyncio.to_thread(fake.wait_idle, connections=True)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("status", [400, 429, 503])
+async def test_http_errors_through_aiohttp_are_the_sdks_own(fake, status, stream):
+    fake.answer(TEXT).http_error(status, "Not now.", times=ALWAYS)
+    bare, guarded = [(await outcome(fake, guard=g, stream=stream)).error for g in (False, True)]
+    assert (type(guarded), guarded.code, guarded.message) == (type(bare), status, "Not now.")
+    assert isinstance(guarded.response, aiohttp.ClientResponse)
+
+
+@pytest.mark.parametrize("guard", [False, True, lastword.Policy.observe()])
+async def test_the_sdks_own_timeout_before_the_head_is_raised(fake, guard):
+    fake.answer(TEXT).stall(0, times=ALWAYS)
+    seen = await outcome(fake, guard=guard, settings={"timeout": 200})
+    assert (type(seen.error), len(fake.requests)) == (TimeoutError, 1)
+
+
+async def test_observing_does_not_swallow_the_sdks_timeout_in_a_stream(fake):
+    fake.answer(TEXT).stall(5)
+    policy = lastword.Policy.observe()
+    seen = await outcome(fake, guard=policy, stream=True, settings={"timeout": 300})
+    assert isinstance(seen.error, TimeoutError)
+
+
+@pytest.mark.parametrize("at", [0, 20])
+async def test_the_clocks_run_under_aiohttp(fake, at):
+    fake.answer(TEXT).stall(at)
+    policy = lastword.Policy(first_token_timeout=0.5, idle_timeout=0.5)
+    seen = await outcome(fake, guard=policy, stream=True)
+    assert (seen.text, seen.error) == (TEXT, None)
+
+
+async def test_a_marked_answer_follows_a_rejected_repair_under_aiohttp(fake):
+    fake.answer(TEXT).cut(20).http_error(403)
+    seen = await outcome(fake, guard=lastword.Policy(on_incomplete="mark"))
+    assert (seen.text, seen.reason) == (TEXT[:80] + "\n\n[incomplete]", "MAX_TOKENS")

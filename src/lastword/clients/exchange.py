@@ -8,6 +8,7 @@ from typing import Protocol
 from lastword import telemetry
 from lastword.checks.sdk_errors import error_under
 from lastword.clients.context import captures, overrides
+from lastword.clients.patience import OutOfPatience
 from lastword.clients.response_ids import tell_stream_helper
 from lastword.dialects import Dialect
 from lastword.dialects.request import Request
@@ -48,7 +49,7 @@ class Exchange:
             return None
         broke = None
         if error is not None:
-            broke = Cause.STALLED if type(error) is TimeoutError else transport.cause_of(error)
+            broke = transport.cause_of(error)
             # Whatever keeps a repair from being sent, the first answer's fault is still raised.
             if broke is None and call.attempt.action != "first" and call.attempt.status is None:
                 broke = Cause.CONNECTION_LOST
@@ -65,7 +66,7 @@ class Exchange:
                 self._error = error_under(step.ending, self._sdks)
                 self._error.__suppress_context__ = True
             elif error and step.untouched and (step.outcome != "whole" or call.policy.observing):
-                self._error = None if type(error) is TimeoutError else error
+                self._error = None if isinstance(error, OutOfPatience) else error
         return step
 
     def naps(self, wait: float) -> Iterator[float]:

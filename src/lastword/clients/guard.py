@@ -37,15 +37,18 @@ def guard(client: Client, policy: Policy | None = None, **fields: Unpack[PolicyF
     """
     if policy is not None and not isinstance(policy, Policy):
         raise TypeError(f"policy must be a lastword.Policy, not {type(policy).__name__}.")
+    Policy(**fields)  # A wrong field is not the client's fault.
 
     def choose_policy(earlier: Policy | None) -> Policy:
         return (policy or earlier or Policy()).replace(**fields)
 
     try:
         guarded: Client = _guard(client, choose_policy)
-    except (Unguardable, AttributeError) as obstacle:
+    except (Unguardable, AttributeError, TypeError) as obstacle:
         why = f"{obstacle} " if isinstance(obstacle, Unguardable) and obstacle.args else ""
-        cause = obstacle if isinstance(obstacle, AttributeError) else None
+        cause = None if isinstance(obstacle, Unguardable) else obstacle
+        if cause:
+            why = "It is no client, or is of a version that lastword does not know. "
         raise TypeError(f"lastword cannot guard {_described(client)}. {why}{_GUARDABLE}") from cause
     return guarded
 

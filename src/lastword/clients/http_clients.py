@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from lastword.checks.sdk_errors import sdks_named_in
 from lastword.clients.exchange import Exchange
-from lastword.clients.http_responses import buffered_response, failed_response, streamed_response
+from lastword.clients.http_responses import failed_response, response_for
 from lastword.clients.http_upstream import AsyncHttpUpstream, HttpUpstream, Signer
 from lastword.clients.pump import pump, pump_async
 from lastword.dialects import may_generate, request_for
@@ -147,10 +147,8 @@ class _SyncGuarded(_Guarded):
             next(chunks)
         except IncompleteResponse as error:
             return failed_response(lib, request, error)
-        if exchange.call.streaming:
-            response = streamed_response(exchange, upstream, chunks)
-        else:
-            response = buffered_response(exchange, upstream.response)
+        response = response_for(exchange, upstream, chunks)
+        if not exchange.call.streaming:
             next(chunks, None)
         if not stream:
             try:
@@ -184,10 +182,8 @@ class _AsyncGuarded(_Guarded):
             await anext(chunks)
         except IncompleteResponse as error:
             return failed_response(lib, request, error)
-        if exchange.call.streaming:
-            response = streamed_response(exchange, upstream, chunks)
-        else:
-            response = buffered_response(exchange, upstream.response)
+        response = response_for(exchange, upstream, chunks)
+        if not exchange.call.streaming:
             await anext(chunks, None)
         if not stream:
             try:

@@ -9,14 +9,22 @@ from typing import Any, NoReturn
 
 from lastword.clients.exchange import Exchange
 from lastword.clients.http_shortcuts import give_decoded, with_shortcuts
-from lastword.clients.http_upstream import AsyncHttpUpstream
-from lastword.clients.pump import Upstream
+from lastword.clients.pump import AsyncUpstream, Upstream
 from lastword.errors import IncompleteResponse
+from lastword.repair.call import OF_THE_OLD_BODY
 
-_OF_THE_OLD_BODY = ("content-length", "content-encoding")
+
+def response_for(exchange: Exchange, upstream: Any, chunks: Any) -> Any:
+    head = upstream.response
+    if not exchange.call.streaming:
+        return _buffered_response(exchange, head)
+    kept = {"headers": head.headers, "extensions": head.extensions, "history": head.history}
+    return streamed_response(
+        upstream.lib, exchange, upstream, chunks, head.status_code, request=upstream.request, **kept
+    )
 
 
-def buffered_response(exchange: Exchange, response: Any) -> Any:
+def _buffered_response(exchange: Exchange, response: Any) -> Any:
     """The upstream's own response, holding the final body as if `read()` had put it there."""
     done = exchange.done
     assert done
@@ -26,7 +34,7 @@ def buffered_response(exchange: Exchange, response: Any) -> Any:
     if done.decoded:
         give_decoded(response, done.decoded)
     elif not done.untouched:
-        for name in _OF_THE_OLD_BODY:
+        for name in OF_THE_OLD_BODY:
             response.headers.pop(name, None)
     if done.outcome == "marked" and not response.is_success:
         response.status_code = 200  # The head is that of a failed repair.
@@ -51,19 +59,15 @@ def failed_response(lib: Any, request: Any, error: IncompleteResponse) -> Any:
     return failed(422, json={"error": {"message": str(error)}}, request=request)
 
 
-def streamed_response(exchange: Exchange, upstream: Any, chunks: Any) -> Any:
-    lib, head = upstream.lib, upstream.response
-    body = _stream_class(lib, isinstance(upstream, AsyncHttpUpstream))(exchange, upstream, chunks)
-    response = with_shortcuts(lib.Response)(
-        head.status_code,
-        headers=head.headers,
-        stream=body,
-        request=upstream.request,
-        extensions=head.extensions,
-        history=head.history,
-    )
-    for name in _OF_THE_OLD_BODY:
-        response.headers.pop(name, None)
+def streamed_response(
+    lib: Any, exchange: Exchange, upstream: Any, chunks: Any, status: int, **head: Any
+) -> Any:
+    """`head` has the keywords of `lib.Response`."""
+    body = _stream_class(lib, hasattr(chunks, "aclose"))(exchange, upstream, chunks)
+    response = with_shortcuts(lib.Response)(status, stream=body, **head)
+    for name in ("content-length", "content-encoding"):
+        if name in response.headers:
+            del response.headers[name]
     # An SDK may read this once the stream is closed, and httpx raises if it was never set.
     response.elapsed = timedelta(seconds=time.monotonic() - exchange.call.attempts[0].sent_at)
     return response
@@ -96,7 +100,7 @@ class GuardedBody:
 
 class _AsyncBody:
     def __init__(
-        self, exchange: Exchange, upstream: AsyncHttpUpstream, chunks: AsyncGenerator[bytes, None]
+        self, exchange: Exchange, upstream: AsyncUpstream, chunks: AsyncGenerator[bytes, None]
     ) -> None:
         self.exchange, self.upstream, self.chunks = exchange, upstream, chunks
 

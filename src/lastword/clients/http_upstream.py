@@ -7,11 +7,10 @@ from typing import Any, cast
 
 from lastword.clients.exchange import Head
 from lastword.ending import Cause
+from lastword.repair.call import OF_THE_OLD_BODY
 
 Signer = Callable[[Any], Awaitable[None] | None]
 """Signs an edited request again, in place."""
-
-_OF_THE_OLD_BODY = ("content-length", "transfer-encoding", "content-encoding", "idempotency-key")
 
 
 class _HttpUpstream:
@@ -59,7 +58,7 @@ def _head_within(request: Any, patience: float) -> Iterator[None]:
 
 
 def _is_kept(name: bytes) -> bool:
-    return name.decode("latin-1").lower() not in _OF_THE_OLD_BODY
+    return name.decode("latin-1").lower() not in OF_THE_OLD_BODY
 
 
 class HttpUpstream(_HttpUpstream):

@@ -1,4 +1,4 @@
-"""Reads a body with a deadline that can differ for each read. A late read raises TimeoutError."""
+"""Reads a body with a deadline that can differ for each read."""
 
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -6,6 +6,10 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 
 from lastword.repair.call import Call
+
+
+class OutOfPatience(TimeoutError):
+    """One of the policy's clocks ran out, and none of the HTTP library's."""
 
 
 def patiently(
@@ -34,7 +38,7 @@ def patiently(
                 interrupt()
                 wanted.put(False)
                 reader.join(0.1)
-                raise TimeoutError from None
+                raise OutOfPatience from None
             if isinstance(result, Exception):
                 raise result
             if result is None:
@@ -48,8 +52,10 @@ async def patiently_async(chunks: AsyncIterator[bytes], call: Call) -> AsyncIter
     import anyio
 
     while True:
-        with anyio.fail_after(_patience(call)):
+        with anyio.move_on_after(_patience(call)) as wait:
             data = await anext(chunks, None)
+        if wait.cancelled_caught:
+            raise OutOfPatience
         if data is None:
             return
         yield data

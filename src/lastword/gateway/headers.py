@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from lastword.repair.call import Done
+from lastword.repair.call import OF_THE_OLD_BODY, Done
 
 Headers = CIMultiDict[str]
 
@@ -24,15 +24,6 @@ _HOP_BY_HOP = frozenset(
         "expect",
         "host",
     }
-)
-_OF_THE_OLD_BODY = (
-    "content-length",
-    "content-encoding",
-    "content-md5",
-    "content-digest",
-    "repr-digest",
-    "etag",
-    "idempotency-key",
 )
 _READABLE_CODINGS = ("gzip", "deflate", "identity")
 _CONTROL = re.compile("[\\x00-\\x08\\x0a-\\x1f\\x7f]")
@@ -59,7 +50,7 @@ def writable(headers: Headers) -> Headers:
 
 def for_another_body(headers: Headers) -> Headers:
     copy = headers.copy()
-    for name in _OF_THE_OLD_BODY:
+    for name in OF_THE_OLD_BODY:
         copy.popall(name, None)
     return copy
 

@@ -28,6 +28,18 @@ from lastword.repair.planner import Planner
 from lastword.repair.stream import StreamDraft
 from lastword.repair.summary import aborted_loop, failure, timed_out, with_totals
 
+OF_THE_OLD_BODY = (
+    "content-length",
+    "transfer-encoding",
+    "content-encoding",
+    "content-md5",
+    "content-digest",
+    "repr-digest",
+    "etag",
+    "idempotency-key",
+)
+"""The headers that a driver drops from a request or a response whose body is replaced."""
+
 _CLOCK_SLACK = 0.05
 
 

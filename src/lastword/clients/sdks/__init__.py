@@ -1,7 +1,8 @@
 """One module for each SDK: where its client keeps its HTTP client.
 
 Each has `guard_client(client, package, choose_policy)`. For an object of that package that is no
-client, or whose insides are not as expected, it raises `Unguardable` or `AttributeError`.
+client, or whose insides are not as expected, it raises `Unguardable`, `AttributeError` or
+`TypeError`.
 """
 
 from collections.abc import Callable

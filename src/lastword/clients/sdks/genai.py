@@ -4,11 +4,14 @@ Its clients close their connections when they are collected, so a twin shares on
 that the caller supplied, and gets its own in place of the others.
 """
 
+import weakref
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from lastword.clients.http_clients import guarding_of, library_of
 from lastword.clients.sdks import ChoosePolicy, Unguardable, guarded_http
+from lastword.policy import Policy
 
 
 def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
@@ -42,33 +45,29 @@ def _guarded_api(api: Any, package: str, choose_policy: ChoosePolicy) -> Any:
     if not options.httpx_client:
         settings, _ = api._ensure_httpx_ssl_ctx(options, vertexai=bool(api.vertexai))
         sync = _class_of(sync)(**settings)
-    transport = None
     if not options.httpx_async_client:
-        settings = api._async_httpx_client_args
-        if _has_aiohttp_settings(api):
-            from lastword.clients.sdks.genai_aiohttp import AiohttpTransport
-
-            transport = AiohttpTransport(library_of(asynchronous))
-            settings = {"transport": transport, "timeout": None, "trust_env": False}
-        asynchronous = _class_of(asynchronous)(**settings)
+        asynchronous = _class_of(asynchronous)(**api._async_httpx_client_args)
     twin = _clone(
         api,
         _httpx_client=guarded_http(sync, package, lambda _: policy),
         _async_httpx_client=guarded_http(asynchronous, package, lambda _: policy),
         _aiohttp_sessions={},
-        _use_aiohttp=lambda: False,
     )
-    if transport:
-        transport.api = twin
+    if api._use_aiohttp():
+        _guard_sessions(twin, library_of(asynchronous), policy, package)
     return twin
 
 
-def _has_aiohttp_settings(api: Any) -> bool:
-    """The SDK would use aiohttp, with a session or arguments that httpx knows nothing of."""
-    options = api._http_options
-    dropped = (options.async_client_args or {}).keys() - api._async_httpx_client_args.keys()
-    own_session = getattr(options, "aiohttp_client", None) is not None
-    return bool(type(api)._use_aiohttp(api) and (own_session or dropped))
+def _guard_sessions(api: Any, lib: Any, policy: Policy, package: str) -> None:
+    from lastword.clients.aiohttp_upstream import GuardedSession
+
+    # Weakly, so that the client is collected, and closes, as soon as it would unguarded.
+    plain_session = partial(type(api)._get_aiohttp_session, weakref.proxy(api))
+
+    async def guarded_session() -> GuardedSession:
+        return GuardedSession(await plain_session(), lib, policy, package)
+
+    api._get_aiohttp_session = guarded_session
 
 
 def _class_of(http: Any) -> Any:
