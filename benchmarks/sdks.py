@@ -1,4 +1,4 @@
-"""The CPU that the guard adds under every SDK, over a loopback socket.
+"""The CPU that the guard, `watch` and `unwrap` add under every SDK, over a loopback socket.
 
 Arguments choose routes and shapes: python -m benchmarks.sdks ollama bedrock "1 token"
 """
@@ -6,6 +6,7 @@ Arguments choose routes and shapes: python -m benchmarks.sdks ollama bedrock "1 
 import asyncio
 import inspect
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
@@ -29,6 +30,8 @@ class Shape(NamedTuple):
     prompt_size: int = 1000
     asynchronous: bool = False
     delivery: str = "text"
+    check: Callable | None = None
+    """Applied to what the bare SDK returns, in place of a guard."""
 
 
 STREAMS = {
@@ -37,6 +40,7 @@ STREAMS = {
     "async text": Shape(CHUNKS, stream=True, asynchronous=True),
     "held text": Shape(CHUNKS, stream=True, delivery="buffered"),
     "held call": Shape(CHUNKS, stream=True, as_call=True),
+    "watch": Shape(CHUNKS, stream=True, check=lastword.watch),
 }
 CALLS = {
     "1 token": Shape(1),
@@ -45,6 +49,7 @@ CALLS = {
     "call": Shape(50, as_call=True),
     "1 MB call": Shape(250_000, as_call=True),
     "5 MB prompt": Shape(250, prompt_size=5_000_000),
+    "unwrap": Shape(250, check=lastword.unwrap),
 }
 
 
@@ -58,8 +63,9 @@ def _script(shape, fake):
         fake.answer(text)
 
 
-def _call(route, client, ask):
+def _call(route, client, ask, check=None):
     result = sdks.ROUTES[route].send(client, ask, False)
+    result = check(result) if check else result
     assert sum(1 for _ in result) if ask.stream else result
 
 
@@ -83,6 +89,8 @@ def _cell(route, shape, url, loop):
         for guard in (False, lastword.Policy(delivery=shape.delivery))
     ]
     jobs = [partial(_call, route, client, ask) for client in clients]
+    if shape.check:
+        jobs[1] = partial(_call, route, clients[0], ask, shape.check)
     if shape.asynchronous:
         jobs = [
             lambda client=client: loop.run_until_complete(_call_async(route, client, ask))
@@ -93,7 +101,7 @@ def _cell(route, shape, url, loop):
         loop.run_until_complete(sdks.aclose(client)) if shape.asynchronous else sdks.close(client)
     allowed = 0.15 if shape.stream else 0.1 + 0.4e-9 * shape.prompt_size / bare
     micros = f"{bare / shape.tokens * 1e6:.1f}" if shape.stream else f"{bare * 1e6:,.0f}"
-    return f"{share:+.0%} of {micros}" + " (over)" * (share > allowed)
+    return f"{share:+.0%} of {micros}" + " (over)" * (share > allowed and not shape.check)
 
 
 def _table(title, routes, shapes):
