@@ -1,15 +1,13 @@
 """An LLM answer is whole, or the caller is told exactly why it is not."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from lastword.checks.extract import extract
 from lastword.checks.sdk_errors import ending_of
 from lastword.checks.watch import watch
 from lastword.checks.whole import diagnose, tool_calls, unwrap
 from lastword.clients.context import capture, options
-from lastword.clients.guard import guard
-from lastword.clients.http_clients import async_http_client, http_client
-from lastword.clients.sdks.litellm import guard_litellm
 from lastword.ending import Cause, Ending, Finish, ToolCall, Usage
 from lastword.errors import (
     Filtered,
@@ -31,12 +29,31 @@ from lastword.record import AttemptRecord, CallRecord
 
 __version__ = "0.1.0"
 
+# These are loaded on first use, so that a program which only checks answers starts sooner.
+_MODULES = {
+    "guard": "clients.guard",
+    "guard_litellm": "clients.sdks.litellm",
+    "http_client": "clients.http_clients",
+    "async_http_client": "clients.http_clients",
+}
 
-def __getattr__(name: str) -> object:
-    # The tools are loaded on first use, which keeps this import quick.
-    if name in ("audit", "testing"):
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if TYPE_CHECKING:
+    from lastword import audit as audit
+    from lastword import testing as testing
+    from lastword.clients.guard import guard
+    from lastword.clients.http_clients import async_http_client, http_client
+    from lastword.clients.sdks.litellm import guard_litellm
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("audit", "testing"):
+            return import_module(f"{__name__}.{name}")
+        if name in _MODULES:
+            return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_MODULES]
 
 
 __all__ = [

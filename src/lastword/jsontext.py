@@ -10,13 +10,15 @@ from typing import Any
 
 import msgspec
 
+from lastword.modeltext import after_thinking
+
 Json = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
 _decode_object = msgspec.json.Decoder(Json).decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _encode = msgspec.json.Encoder().encode
-_BEFORE_JSON = re.compile(r"\s*(?:<(think|reasoning)>.*?</\1>\s*)*(?:```(?:json)?\s*)?", re.DOTALL)
+_BEFORE_JSON = re.compile(r"\s*(?:```(?:json)?\s*)?")
 _OPENS_STRUCTURE = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["{\[]|-?[\d.]+\s*,)')
 
 
@@ -68,7 +70,7 @@ def parses(text: str) -> bool:
 
 def past_preamble(text: str) -> str:
     """The text after any inline reasoning and opening fence, where JSON would begin."""
-    found = _BEFORE_JSON.match(text)
+    found = _BEFORE_JSON.match(text := after_thinking(text))
     return text[found.end() :] if found else text
 
 

@@ -203,7 +203,7 @@ def test_usage_is_as_reported():
 
 
 def test_importing_loads_no_sdk_server_or_command_line_library():
-    code = "import sys, lastword; print(*sys.modules)"
+    code = "import sys; from lastword import *; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

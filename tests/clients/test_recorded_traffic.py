@@ -107,3 +107,17 @@ def test_a_dropped_stream_is_spliced_to_exactly_the_recorded_answer():
             assert ending.finish == whole.finish or not whole.text, (record["id"], at)
             spliced += 1
     assert spliced > 300
+
+
+def test_the_decoded_body_that_the_sdk_is_given_is_what_it_would_have_decoded(nobody_listens):
+    handed_over = 0
+    for record in guardable():
+        body = body_of(record)
+        if ending_of(record, body).complete and "json" in record["content_type"]:
+            transport = httpx2.MockTransport(lambda _, b=body: httpx2.Response(200, content=b))
+            client = lastword.http_client(transport=transport)
+            response = client.post("http://127.0.0.1" + path_of(record), json=record["request"])
+            if getattr(response, "_decoded", None):
+                handed_over += 1
+                assert repr(response.json()) == repr(json.loads(body)), record["id"]
+    assert handed_over > 100

@@ -3,6 +3,7 @@
 from lastword.diagnosis.evidence import Evidence
 from lastword.diagnosis.loops import loop_period
 from lastword.ending import Cause
+from lastword.modeltext import THINK, after_thinking, is_thinking
 
 # Windows that are no multiple of 256.
 KNOWN_WINDOWS = frozenset({4097, 16_385, 200_000, 400_000, 1_000_000, 1_047_576, 2_000_000})
@@ -42,8 +43,8 @@ def _fills_window(e: Evidence) -> bool:
 
 def _reasoning_took_it(e: Evidence) -> bool:
     text, reasoning, output = e.text.lstrip(), e.usage.reasoning_tokens, e.usage.output_tokens
-    if text.startswith("<think>"):
-        return not text.partition("</think>")[2].strip()
+    if THINK.match(text):
+        return is_thinking(text) or not after_thinking(text).strip()
     if not (text or e.calls):
         return e.reasoned
     return bool(reasoning and output and MOST * output <= reasoning <= output)

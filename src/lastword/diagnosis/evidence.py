@@ -10,6 +10,7 @@ from lastword.dialects.reasons import Meaning, meaning_of
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Finish, ToolCall, Usage
 from lastword.jsontext import dumps, loads
+from lastword.modeltext import is_thinking
 
 LEAST_TELLING_CAP = 8
 """Below this, a whole one-word answer often fills the cap."""
@@ -107,7 +108,7 @@ class Evidence(Struct):
             return False  # The next paragraph or sentence had begun.
         text = self.text.rstrip()
         tail = text[-80:]
-        is_open = text.count("```") % 2 or text.count("<think>") > text.count("</think>")
+        is_open = text.count("```") % 2 or is_thinking(text)
         return bool(_SENTENCE_END.search(tail)) and not (is_open or _LIST_MARKER.search(tail))
 
     @property

@@ -1,6 +1,7 @@
 """Finds a text that has begun to repeat itself."""
 
 from lastword.dialects.reader import Choice
+from lastword.modeltext import HALF_CHARACTER
 
 REPEATS = 3
 CUT_SPAN = 300
@@ -15,7 +16,7 @@ _WINDOW = REPEATS * LONGEST_PERIOD + _ANCHOR
 
 def period_of(text: str, span: int) -> int | None:
     """The shortest period with which the text's end repeats, often and far enough."""
-    text = text[-_WINDOW:].rstrip("\ufffd")
+    text = text[-_WINDOW:].rstrip(HALF_CHARACTER)
     size = len(text)
     if size < span:
         return None

@@ -2,12 +2,12 @@
 
 import re
 
+from lastword.modeltext import HALF_CHARACTER
 from lastword.probe import questions
 from lastword.probe.asker import Asker
 from lastword.probe.exchange import Exchange
 from lastword.probe.report import Check, Status
 from lastword.repair import continuation
-from lastword.repair.draft import HALF_CHARACTER
 
 PREFILL, QUOTE = "prefill", "quoted_tail"
 QUOTE_TRIES = 2  # What a guard's default bound leaves for the first seam.

@@ -55,6 +55,8 @@ class Attempt(Struct, eq=False):
     """The reply failed its seam while it was still coming."""
     looped: int | None = None
     """The period of the loop for which it was ended."""
+    resumed: Request | None = None
+    """The request by which the provider would take its turn up again."""
     merged: Ending | None = None
     """Its choices together with the whole ones of earlier attempts."""
 

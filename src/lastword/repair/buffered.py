@@ -6,8 +6,9 @@ from lastword.diagnosis import is_cut_response, overall, read_into
 from lastword.ending import Ending, Finish
 from lastword.framing.base import BLANK
 from lastword.jsontext import Json, dumps, loads, objects
+from lastword.modeltext import HALF_CHARACTER
 from lastword.repair.attempt import Attempt
-from lastword.repair.draft import HALF_CHARACTER, Draft, Feed
+from lastword.repair.draft import Draft, Feed
 
 
 class BufferedDraft(Draft):

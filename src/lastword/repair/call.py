@@ -194,12 +194,11 @@ class Call:
             draft.take_stock()
             if attempt.joined and attempt.verdict.complete:
                 return self._deliver(draft, "repaired")
-            if attempt.joined and (
-                outcome := outcome_if_wanted(attempt, self.request, self.policy)
-            ):
-                return self._deliver(draft, outcome)
-            resumes = attempt.joined and attempt.request.resumed(attempt.reader)
-            if not self._best or resumes or draft.is_better_than(self._best):
+            if attempt.joined:
+                attempt.resumed = attempt.request.resumed(attempt.reader)
+                if outcome := outcome_if_wanted(attempt, self.request, self.policy):
+                    return self._deliver(draft, outcome)
+            if not self._best or attempt.resumed or draft.is_better_than(self._best):
                 self._best = draft
         self._planner = self._planner or Planner(self.dialect, attempt, self.policy)
         try:

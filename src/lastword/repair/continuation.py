@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from lastword.modeltext import HALF_CHARACTER, is_thinking
 from lastword.repair import landmarks
 from lastword.repair.overlap import Quotation
 from lastword.repair.seam import BlankSeam, PrefillSeam, QuoteSeam, ReplaySeam, Seam
@@ -93,7 +94,7 @@ def choose(
 
 def _actions(text: str, deterministic: bool) -> Iterator[str]:
     """Every try in order of merit. The caller skips those that are spent or cannot be made."""
-    if text.endswith("\ufffd"):
+    if text.endswith(HALF_CHARACTER):
         # Most likely half a character, which any continuation would leave in the answer.
         yield "replay"
         return
@@ -110,7 +111,7 @@ def _actions(text: str, deterministic: bool) -> Iterator[str]:
 
 
 def _quote(text: str, tries: int) -> Continuation | None:
-    if landmarks.THINK.match(text) and not landmarks.THINK_END.search(text):
+    if is_thinking(text):
         return None  # A new turn would answer, where the text is still thinking.
     wording = WORDINGS[min(tries, len(WORDINGS) - 1)]
     tail = landmarks.tail(text, wording.tail_letters)

@@ -11,8 +11,6 @@ from lastword.limits import Limits
 from lastword.policy import Policy
 from lastword.repair.attempt import BLOCKED, Attempt
 
-HALF_CHARACTER = "\ufffd"
-
 Feed = Callable[[bytes, float], bytes]
 """Takes bytes of a body and the time, and returns the bytes that the caller may have now."""
 

@@ -23,8 +23,6 @@ _SENTENCE_START = re.compile(
 )
 _ROW = re.compile(r"[ \t]|[-*+•>#] |\d+[.)、]|.*[|\t=;{}]")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"'”’」)*]*\s*\Z")
-THINK = re.compile(r"\s*<(?:think(?:ing)?|reasoning)>")
-THINK_END = re.compile(r"</(?:think(?:ing)?|reasoning)>")
 
 
 def is_wide(character: str) -> bool:

@@ -27,7 +27,7 @@ def outcome_if_wanted(attempt: Attempt, original: Request, policy: Policy) -> Ou
     """`accepted` or `observed`, if each fault of the attempt is one to deliver as it is."""
     if attempt.aborted and not (policy.observing and attempt.streamed):
         return None
-    if attempt.action != "first" and attempt.request.resumed(attempt.reader):
+    if attempt.action != "first" and attempt.resumed:
         return None  # The client could not take up a request that it did not send.
     outcome: Outcome = "accepted"
     withholds_calls = attempt.has_calls and policy.delivery != "live"

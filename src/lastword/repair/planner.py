@@ -7,12 +7,13 @@ from lastword.dialects import Dialect
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
 from lastword.jsontext import loads, opens_structure
+from lastword.modeltext import HALF_CHARACTER
 from lastword.policy import OnLength, Policy
 from lastword.record import Action
 from lastword.repair import continuation
 from lastword.repair.attempt import Attempt
 from lastword.repair.budget import Budget, NoRepair
-from lastword.repair.draft import HALF_CHARACTER, Draft
+from lastword.repair.draft import Draft
 from lastword.repair.memory import knowledge_of
 from lastword.repair.remedies import Remedy, remedy_for
 from lastword.repair.seam import ReplaySeam
@@ -56,9 +57,8 @@ class Planner:
     def next(self, attempt: Attempt, draft: Draft | None) -> Plan:
         """`draft` is the best one so far. Raises NoRepair."""
         self.budget.charge(attempt)
-        can_resume = attempt.joined and draft is not None and draft.can_keep
-        if can_resume and (resumed := attempt.request.resumed(attempt.reader)):
-            return self._resume(resumed)
+        if attempt.resumed and draft and draft.can_keep:
+            return self._resume(attempt.resumed)
         if attempt.action == "probe":
             self._learn_from_probe(attempt)
         elif not (attempt.answered or attempt.action == "first" or _is_cut(attempt.ending)):

@@ -9,13 +9,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 
+from lastword.modeltext import LONGEST_TAG, THINK, THINK_END
 from lastword.repair import landmarks
 from lastword.repair.overlap import Overlap, Quotation
 
 Reading = Generator[int, None, str | None]
 """Yields the length of reply that it waits for; returns the new text, or None for no join."""
 
-_LONGEST_THINK_TAG = 14
 _SHORTEST_OPENING = 16  # letters; a shorter start can come again by chance
 
 
@@ -183,14 +183,14 @@ class QuoteSeam(Seam):
 
     def _skip_thinking(self) -> Generator[int, None, bool]:
         """Drops inline reasoning, which may well quote the tail. False if it never ends."""
-        yield _LONGEST_THINK_TAG
-        if not landmarks.THINK.match(self._since(0)[:_LONGEST_THINK_TAG]):
+        yield LONGEST_TAG
+        if not THINK.match(self._since(0)[:LONGEST_TAG]):
             return True
         searched = 0
-        while not (end := landmarks.THINK_END.search(unread := self._since(searched))):
+        while not (end := THINK_END.search(unread := self._since(searched))):
             if self._ended:
                 return False
-            searched = max(0, self._length - _LONGEST_THINK_TAG)
+            searched = max(0, self._length - LONGEST_TAG)
             yield self._length + 1
         self._pieces = [unread[end.end() :]]
         self._length = len(self._pieces[0])

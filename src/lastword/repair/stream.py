@@ -7,9 +7,10 @@ from lastword.dialects import Dialect
 from lastword.ending import Ending, Finish
 from lastword.jsontext import Json
 from lastword.limits import Limits
+from lastword.modeltext import HALF_CHARACTER
 from lastword.policy import Policy
 from lastword.repair.attempt import Attempt
-from lastword.repair.draft import HALF_CHARACTER, Draft, Feed
+from lastword.repair.draft import Draft, Feed
 from lastword.repair.inflow import Inflow
 from lastword.repair.outlet import Outlet
 

@@ -5,7 +5,7 @@ from typing import Any
 from lastword.checks.structured.answer import Answer
 from lastword.checks.structured.faults import Fault, render
 from lastword.checks.structured.schemas import validator_for
-from lastword.checks.structured.strict_json import parse
+from lastword.checks.structured.strict_json import checked
 from lastword.checks.whole import require_whole
 from lastword.errors import InvalidOutput
 
@@ -17,7 +17,7 @@ def validated(answer: Answer, response: object, schema: object) -> Any:
     ending = answer.of(response)
     require_whole(ending)
     try:
-        return validator.validate(parse(answer.payload(ending)))
+        return validator.validate(checked(answer.payload(ending)))
     except Fault as fault:
         path = render(fault.steps, validator.names() if fault.steps else ())
         error = InvalidOutput(fault.code, path, fault.problem, ending)

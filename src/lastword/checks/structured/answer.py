@@ -14,6 +14,7 @@ from lastword.diagnosis.evidence import Evidence
 from lastword.dialects.reader import Call, Choice, Reader
 from lastword.ending import Ending, ToolCall
 from lastword.jsontext import parses
+from lastword.modeltext import after_thinking
 
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?:[A-Za-z][\w+-]*+[ \t]*+\r?\n|(?i:json)\b)?")
 # A caller's dict may hold what no wire does, such as a Decimal from a database.
@@ -39,7 +40,7 @@ class Answer(Examination):
         choices = [choice for _, choice in sorted(self._reader.choices.items())]
         # Choices may be numbered from 1, and then the reader's first one is blank.
         choice = choices[-(len(ending.choices) or 1)]
-        text = _after_thinking(ending.text)
+        text = after_thinking(ending.text.lstrip().removeprefix("\ufeff"))
         if choice.has_media:
             raise Fault("media", "the answer has an image, audio or a file in it")
         if len(ending.tool_calls) + choice.has_builtin_call > 1:
@@ -80,15 +81,6 @@ class Answer(Examination):
             return bare
         closed = {whole for stop in stops if parses(whole := _unfenced(text + stop))}
         return closed.pop() if len(closed) == 1 else bare
-
-
-def _after_thinking(text: str) -> str:
-    """Servers with no field for reasoning put it first, in these tags."""
-    start = text.lstrip().removeprefix("\ufeff")
-    if not start.startswith("<think>"):
-        return start
-    _, closed, answer = start.partition("</think>")
-    return answer if closed else start
 
 
 def _unfenced(text: str) -> str:

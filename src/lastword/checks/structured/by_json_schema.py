@@ -13,7 +13,6 @@ from referencing.jsonschema import DRAFT202012, specification_with
 
 from lastword.checks.structured.faults import Fault, Step, crash
 from lastword.checks.structured.stack import EndlessReference, on_any_stack
-from lastword.checks.structured.strict_json import Document
 from lastword.checks.structured.trees import nodes
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -38,9 +37,10 @@ class JsonSchemaValidator:
         self._validator = extended(schema, registry=Registry())
         self._schema = schema
 
-    def validate(self, document: Document) -> Any:
+    def validate(self, document: bytes) -> Any:
+        value = msgspec.json.decode(document)
         try:
-            error = next(self._validator.iter_errors(document.value), None)
+            error = next(self._validator.iter_errors(value), None)
         except EndlessReference:
             problem = "its references go round in a circle"
         except Unresolvable as unresolvable:
@@ -49,7 +49,7 @@ class JsonSchemaValidator:
             raise crash(other) from None
         else:
             if error is None:
-                return document.value
+                return value
             raise _fault(best_match([error]))
         raise _broken(problem)
 

@@ -8,7 +8,6 @@ from msgspec import inspect
 
 from lastword.checks.structured.by_pydantic import PydanticValidator
 from lastword.checks.structured.faults import OWN_CHECK, Fault, Step, crash
-from lastword.checks.structured.strict_json import Document
 from lastword.checks.structured.trees import nodes
 
 _PLACE = re.compile(r"`(key` in `)?\$(.*)`")
@@ -44,11 +43,11 @@ class MsgspecValidator:
 
     def _decode_other(self, kind: Any, value: Any) -> Any:
         validator = self._others.get(kind) or self._others.setdefault(kind, PydanticValidator(kind))
-        return validator.validate(Document(msgspec.json.encode(value), value))
+        return validator.validate(msgspec.json.encode(value))
 
-    def validate(self, document: Document) -> Any:
+    def validate(self, document: bytes) -> Any:
         try:
-            return self._decoder.decode(document.data)
+            return self._decoder.decode(document)
         except msgspec.ValidationError as error:
             raise _fault(error) from None
         except Exception as error:

@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from lastword.checks.structured.faults import OWN_CHECK, Fault, Step, crash
-from lastword.checks.structured.strict_json import Document
 from lastword.checks.structured.trees import nodes
 from lastword.jsontext import loads
 
@@ -37,9 +36,9 @@ class PydanticValidator:
         except (pydantic.PydanticUserError, NameError) as error:
             raise TypeError(str(error).partition("\n")[0]) from None
 
-    def validate(self, document: Document) -> Any:
+    def validate(self, document: bytes) -> Any:
         try:
-            result = self._adapter.validate_json(document.data)
+            result = self._adapter.validate_json(document)
         except self._rejection as error:
             first = _first_of(error)
             others = error.error_count() - 1
@@ -47,12 +46,12 @@ class PydanticValidator:
             raise Fault(
                 "validation_failed",
                 f"{problem} (and {others:,} more)" if others else problem,
-                _steps(first["loc"], document.value, missing=first["type"].startswith("missing")),
+                _steps(first["loc"], loads(document), missing=first["type"].startswith("missing")),
             ) from None
         except Exception as error:
             raise crash(error) from None
         # pydantic turns an integer that no float can hold into infinity.
-        if _PAST_A_FLOAT in document.data.translate(_DIGITS_AS_ZEROS):
+        if _PAST_A_FLOAT in document.translate(_DIGITS_AS_ZEROS):
             values = nodes(self._adapter.dump_python(result, warnings=False))
             if any(isinstance(value, float) and math.isinf(value) for value in values):
                 raise Fault("number_out_of_range", "a number is too large for a float")

@@ -8,8 +8,6 @@ from typing import Any, Literal, Protocol, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from lastword.checks.structured.strict_json import Document
-
 _EXPECTED = (
     "schema must be a type (a pydantic model, msgspec struct, dataclass, TypedDict or a typing form"
     " of those) or a JSON Schema as a dict"
@@ -18,7 +16,7 @@ _TYPING_MODULES = ("typing", "typing_extensions", "types")
 
 
 class Validator(Protocol):
-    def validate(self, document: Document) -> Any:
+    def validate(self, document: bytes) -> Any:
         """Raises `Fault`."""
 
     def names(self) -> set[str]:

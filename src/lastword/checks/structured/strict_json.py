@@ -8,7 +8,6 @@ import re
 import sys
 from array import array
 from itertools import accumulate
-from typing import Any, NamedTuple
 
 import msgspec
 
@@ -27,11 +26,6 @@ _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?\s*+:?|[\[\]{}]|[^"\[\]{}]++', re.DO
 _LARGE_NUMBER = re.compile(rb"(?<![\d.])(?:[\d.]++[eE][+-]?\d++|[\d.]{300,}+)")
 
 
-class Document(NamedTuple):
-    data: bytes
-    value: Any
-
-
 def require_size(size: int) -> None:
     if size > MAX_SIZE:
         raise Fault("too_large", f"the output is larger than {MAX_SIZE // MIB} MiB")
@@ -41,7 +35,8 @@ def too_deep() -> Fault:
     return Fault("too_deep", f"the output is nested more than {MAX_DEPTH} levels deep")
 
 
-def parse(text: str) -> Document:
+def checked(text: str) -> bytes:
+    """The document's bytes. Its value is let go, or two trees would be in memory at once."""
     require_size(len(text))
     data = text.encode()
     require_size(len(data))
@@ -61,7 +56,7 @@ def parse(text: str) -> Document:
         colons += plain.count(b"\\u003a") + plain.count(b"\\u003A")
     if _encode(value).count(b":") != colons:
         raise _walk(data)
-    return Document(data, value)
+    return data
 
 
 def _is_too_deep(plain: bytes) -> bool:

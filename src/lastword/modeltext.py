@@ -1,0 +1,23 @@
+"""What servers leave in an answer's text: the model's reasoning, and half a character."""
+
+import re
+
+HALF_CHARACTER = "\ufffd"
+
+# Servers with no field for reasoning put it first, in one of these tags.
+_TAG = "(?:think(?:ing)?|reasoning)"
+LONGEST_TAG = 14
+THINK = re.compile(rf"\s*<{_TAG}>")
+THINK_END = re.compile(rf"</{_TAG}>")
+_THOUGHTS = re.compile(rf"(?:\s*<({_TAG})>.*?</\1>)*", re.DOTALL)
+
+
+def after_thinking(text: str) -> str:
+    """The text after any reasoning that opens it and is closed."""
+    thoughts = _THOUGHTS.match(text)
+    return text[thoughts.end() :] if thoughts else text
+
+
+def is_thinking(text: str) -> bool:
+    """Whether the text ends inside the reasoning that opens it."""
+    return THINK.match(after_thinking(text)) is not None
