@@ -46,15 +46,16 @@ class Examination:
 
     def add(self, chunk: Any) -> None:
         self._chunks += 1
-        if isinstance(chunk, _RAW):
+        if is_object(chunk):
+            if (event := as_wire(chunk)) is not None:
+                self.events.add(event)
+        elif isinstance(chunk, _RAW):
             self._raw.append(_as_bytes(chunk))
             self._size += len(self._raw[-1])
             if self._size > LIMITS.response:
                 raise LimitExceeded(f"The stream is larger than {LIMITS.response:,} bytes.")
-        elif not is_object(chunk):
+        else:
             raise UnrecognizedResponse(f"A {type(chunk).__name__} is no chunk of an LLM stream.")
-        elif (event := as_wire(chunk)) is not None:
-            self.events.add(event)
 
     @property
     def is_empty(self) -> bool:

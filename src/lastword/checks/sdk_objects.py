@@ -1,6 +1,7 @@
 """Turns the SDKs' objects back into what was on the wire. No SDK is imported."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -16,31 +17,41 @@ _HELPER_FIELDS = {"snapshot", "parsed", "parsed_output", "parsed_arguments", "sd
 
 
 def is_object(value: object) -> bool:
-    return isinstance(value, Mapping) or hasattr(value, "model_dump")
+    return hasattr(value, "model_dump") or isinstance(value, Mapping)
 
 
 def as_wire(value: Any) -> Json | None:
     """A body or a stream event; None for an event that the wire never had."""
-    if isinstance(value, Mapping):
-        chunk = value.get("chunk")
-        if isinstance(chunk, dict) and isinstance(
-            chunk.get("bytes"), bytes
-        ):  # boto3's InvokeModel.
-            return as_wire(loads(chunk["bytes"]))
-        return _unwrapped(value if type(value) is dict else dict(value))
     if not hasattr(value, "model_dump"):
-        return None
+        return _of_mapping(value) if isinstance(value, Mapping) else None
     # Read from __dict__, since a missing attribute is slow to report on a pydantic model.
-    kind = vars(value).get("type")
-    if isinstance(kind, str):
+    fields = value.__dict__
+    kind = fields.get("type")
+    if type(kind) is str:
         if kind == "chunk":
             return as_wire(value.chunk)
         if kind in _HELPER_EVENTS or kind.startswith(_HELPER_PREFIXES):
             return None
-    extra = _HELPER_FIELDS & vars(value).keys()
-    return _unwrapped(
-        value.model_dump(by_alias=True, exclude_none=True, warnings=False, exclude=extra or None)
-    )
+    extra = None if _HELPER_FIELDS.isdisjoint(fields) else _HELPER_FIELDS
+    dump = value.__pydantic_serializer__.to_python if _dumps_plainly(value.__class__) else _dump
+    return _unwrapped(dump(value, by_alias=True, exclude_none=True, warnings=False, exclude=extra))
+
+
+@lru_cache(maxsize=256)
+def _dumps_plainly(kind: Any) -> bool:
+    """pydantic's own `model_dump` only passes its keywords on, which takes as long as the work."""
+    return getattr(getattr(kind, "model_dump", None), "__module__", None) == "pydantic.main"
+
+
+def _dump(model: Any, **options: Any) -> Any:
+    return model.model_dump(**options)
+
+
+def _of_mapping(value: Mapping[str, Any]) -> Json | None:
+    chunk = value.get("chunk")
+    if isinstance(chunk, dict) and isinstance(chunk.get("bytes"), bytes):  # boto3's InvokeModel.
+        return as_wire(loads(chunk["bytes"]))
+    return _unwrapped(value if type(value) is dict else dict(value))
 
 
 def _unwrapped(event: Json) -> Json:

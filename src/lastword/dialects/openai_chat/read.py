@@ -49,6 +49,7 @@ class _Chunk(Struct, gc=False):
 
 
 _plain_chunk = Decoder(_Chunk).decode
+_ONLY_TEXT = {"role", "content"}
 
 
 class ChatReader(Reader):
@@ -127,7 +128,7 @@ class ChatReader(Reader):
             return WAIT
         get = message.get
         flows = _take_text(choice, get("content"))
-        if len(message) == 2 and "role" in message and "content" in message:
+        if message.keys() <= _ONLY_TEXT:
             return FLOW if flows else WAIT
         flows |= choice.think(get("reasoning_content") or get("reasoning"))
         flows |= choice.refuse(get("refusal")) or bool(get("reasoning_details"))
