@@ -23,7 +23,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
-        key = self.path, len(body)
+        key = self.path, self.headers["user-agent"], len(body)
         if key not in self.server.replies:
             self.server.replies[key] = _recorded(self.server.fake, self.path, self.headers, body)
         self.wfile.write(self.server.replies[key])
