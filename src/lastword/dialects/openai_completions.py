@@ -43,7 +43,7 @@ class CompletionsReader(ChatReader):
         has_text = isinstance(first, dict) and "text" in first and "finish_reason" in first
         return has_text or event.get("object") == "text_completion"
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             text = _plain_chunk(payload).choices[0].text
         except (ValueError, RecursionError):
@@ -51,7 +51,7 @@ class CompletionsReader(ChatReader):
         if text and self.id:
             self.text.append(text)
             return FLOW
-        return self.read_any(payload)
+        return None
 
     def _take_content(self, choice: Choice, entry: Json) -> int:
         return FLOW if choice.say(entry.get("text")) else WAIT

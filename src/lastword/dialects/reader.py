@@ -107,7 +107,7 @@ def _as_reason(value: Any) -> str | int | None:
 
 
 class Reader(Struct, eq=False):
-    """Subclasses define `recognizes` and `_take`, and may give `read` a fast path for deltas."""
+    """Subclasses define `recognizes` and `_take`, and for speed, `read_delta`."""
 
     dialect: ClassVar[str]
     INPUT_TOKENS: ClassVar[tuple[str, ...]]
@@ -155,11 +155,14 @@ class Reader(Struct, eq=False):
     def _take(self, event: Json) -> int:
         raise NotImplementedError
 
+    def read_delta(self, payload: bytes) -> int | None:
+        """Reads an event that only adds a piece to the first choice; None for any other."""
+        return None
+
     def read(self, payload: bytes) -> int:
         """Reads a frame's payload, and says what kind of event it is."""
-        return self.read_any(payload)
-
-    def read_any(self, payload: bytes) -> int:
+        if (kind := self.read_delta(payload)) is not None:
+            return kind
         if payload[:1] != b"{":
             if not payload.startswith(DONE):
                 return IDLE

@@ -36,15 +36,30 @@ class AwsEventStream(Framer):
 
     _needed = 0
 
-    def feed(self, data: bytes) -> list[Frame]:
+    def lone(self, data: bytes) -> bytes | None:
+        if (size := len(data)) < _OVERHEAD:
+            return None
+        stated_size, header_size, _ = _read_prelude(data)
+        if stated_size != size:
+            return None
+        # This checksum covers the prelude too.
+        if crc32(data[:-4]) != _number(data[-4:]):
+            return _CORRUPT
+        body = data[(start := 12 + header_size) : -4]
+        try:
+            opening, failure = _kind(data[12:start])
+            if opening:
+                return opening + (body or b"{}") + b"}"
+            return _error(failure, body) if failure else _unwrap(body).content
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return _CORRUPT
+
+    def _split(self, data: bytes) -> list[Frame]:
         if self.pending:
             self.pending += data
             if len(self.pending) < self._needed:
                 return []
             data = self.take_pending()
-        elif self.max_event >= len(data) == _number(data[:4]) > _OVERHEAD:
-            # Nearly every read of a live stream is exactly one frame.
-            return [(data, _payload(data))]
         frames: list[Frame] = []
         start = 0
         self._needed = _PRELUDE.size
@@ -57,7 +72,7 @@ class AwsEventStream(Framer):
                 self._needed = size
                 break
             raw = data[start : start + size]
-            frames.append((raw, _payload(raw)))
+            frames.append((raw, self.lone(raw) or b""))
             start += size
         if start < len(data):
             self.pending += data[start:]
@@ -103,23 +118,10 @@ def _frame(message_type: str, name: str, body: Json) -> bytes:
     return message + crc32(message).to_bytes(4)
 
 
-def _payload(raw: bytes) -> bytes:
-    _, header_size, _ = _read_prelude(raw)
-    body = raw[12 + header_size : -4]
-    # This checksum covers the prelude too.
-    if crc32(raw[:-4]) != _number(raw[-4:]):
-        return _CORRUPT
-    try:
-        opening, failure = _kind(raw[12 : 12 + header_size])
-        if opening:
-            return opening + (body or b"{}") + b"}"
-        if failure is None:
-            return _unwrap(body).content
-        detail = loads(body or b"{}")
-        message = dig(detail, "message") or dig(detail, "Message")
-        return dumps({"error": {"type": failure, "message": message}})
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return _CORRUPT
+def _error(name: str, body: bytes) -> bytes:
+    detail = loads(body or b"{}")
+    message = dig(detail, "message") or dig(detail, "Message")
+    return dumps({"error": {"type": name, "message": message}})
 
 
 @lru_cache(maxsize=32)

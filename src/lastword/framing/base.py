@@ -28,9 +28,18 @@ class Framer(ABC):
         self.max_event = max_event
         self.pending = bytearray()
 
-    @abstractmethod
     def feed(self, data: bytes) -> list[Frame]:
         """The frames that these bytes complete."""
+        if not self.pending and len(data) <= self.max_event and (payload := self.lone(data)):
+            return [(data, payload)]
+        return self._split(data)
+
+    def lone(self, data: bytes) -> bytes | None:
+        """The payload, if the bytes are exactly one usual frame, as most reads of a stream are."""
+        return None
+
+    @abstractmethod
+    def _split(self, data: bytes) -> list[Frame]: ...
 
     @abstractmethod
     def close(self) -> list[Frame]:

@@ -12,13 +12,14 @@ _STRING_END = re.compile(rb'["\\]')
 class JsonLines(Framer):
     content_type = "application/x-ndjson"
 
-    def feed(self, data: bytes) -> list[Frame]:
+    def lone(self, data: bytes) -> bytes | None:
         line, newline, rest = data.partition(b"\n")
-        if not newline:
+        return line.strip(BLANK) if newline and not rest else None
+
+    def _split(self, data: bytes) -> list[Frame]:
+        if b"\n" not in data:
             self.keep(data)
             return []
-        if not rest and not self.pending and len(data) <= self.max_event:
-            return [(data, line.strip(BLANK))]
         *lines, rest = (self.take_pending() + data).split(b"\n")
         self.check_size(max(map(len, lines)))
         self.keep(rest)
@@ -37,7 +38,10 @@ class JsonBody(JsonLines):
 
     content_type = "application/json"
 
-    def feed(self, data: bytes) -> list[Frame]:
+    def lone(self, data: bytes) -> None:
+        return None
+
+    def _split(self, data: bytes) -> list[Frame]:
         self.keep(data)
         return []
 
@@ -52,7 +56,7 @@ class JsonArray(Framer):
     _depth = 0
     _in_string = False
 
-    def feed(self, data: bytes) -> list[Frame]:
+    def _split(self, data: bytes) -> list[Frame]:
         pending = self.pending
         pending += data
         frames: list[Frame] = []

@@ -6,32 +6,24 @@ from lastword.framing.base import BLANK, DONE, Event, Frame, Framer
 from lastword.jsontext import dumps
 
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
-_CR, _LF = 13, 10
+_CR = 13
 
 
 class ServerSentEvents(Framer):
     content_type = "text/event-stream"
     terminator = b"\n\n"
 
-    def feed(self, data: bytes) -> list[Frame]:
-        if self.pending or _CR in data or len(data) > self.max_event:
-            return self._feed_any(data)
-        # Nearly every read of a live stream is exactly one event.
+    def lone(self, data: bytes) -> bytes | None:
         line, _, rest = data.partition(b"\n")
-        if rest == b"\n":
-            if line[:7] == b"data: {":
-                return [(data, line[6:])]
-        elif (
-            rest[:7] == b"data: {"
-            and line[:7] == b"event: "
-            and line != b"event: error"
-            and rest.find(_LF) == len(rest) - 2
-            and rest[-1] == _LF
-        ):
-            return [(data, rest[6:-2])]
-        return self._feed_any(data)
+        if rest != b"\n":
+            if line[:7] != b"event: " or line == b"event: error":
+                return None
+            line, _, rest = rest.partition(b"\n")
+            if rest != b"\n":
+                return None
+        return line[6:] if line[:7] == b"data: {" and _CR not in data else None
 
-    def _feed_any(self, data: bytes) -> list[Frame]:
+    def _split(self, data: bytes) -> list[Frame]:
         if self.pending:
             # Search only what is new, so that an event that trickles in costs linear time.
             if not _BLANK_LINE.search(self.pending[-2:] + data):

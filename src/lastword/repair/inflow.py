@@ -33,8 +33,9 @@ class Inflow:
         self._watches_loops = is_repair or (policy.abort_loops and not policy.observing)
 
         self._read, self._pieces = attempt.reader.read, attempt.reader.text
-        self._framer: Framer | None = None
+        self._framer: Framer = outlet.framer
         self._split = self._sniff
+        self._is_sniffed = False
         self._head = b""
         self._size = self._held_size = self._next_check = self._direct_until = 0
         self._next_count = limits.text
@@ -62,38 +63,54 @@ class Inflow:
         return self._pieces[self._released_to : None if after_calls_too else self._first_call_at]
 
     def feed(self, data: bytes, now: float) -> bytes:
-        # Every chunk of every guarded stream comes through here.
-        attempt, pieces = self.attempt, self._pieces
+        # Every chunk of every guarded stream comes through here, and most take the first exit.
+        attempt = self.attempt
         if now - attempt.heard_at > attempt.longest_gap and attempt.first_token is not None:
             attempt.longest_gap = now - attempt.heard_at
         attempt.heard_at = now
-        self._size += len(data)
+        self._size = size = self._size + len(data)
+        if (
+            size < self._direct_until
+            and (payload := self._framer.lone(data))
+            and attempt.reader.read_delta(payload) is not None
+        ):
+            self._latest = payload
+            return data
         try:
-            for raw, payload in self._split(data):
-                before = len(pieces)
-                kind = self._read(payload)
-                if kind or not self._direct or (len(pieces) == before and not self._thought()):
-                    if kind == CALL and self._in_call and attempt.reader.usage is self._usage:
-                        self._hold(raw, b"", with_text=True)
-                    else:
-                        self._take(raw, payload, kind, before)
-                    continue
-                self._latest = payload
-                if raw is data and self._size < self._direct_until:
-                    return raw
-                self.outlet.ready.append(raw)
+            self._take_frames(self._split(data))
         except LimitExceeded as error:
             attempt.refuse(str(error))
         except WRONG_SHAPE:
             attempt.refuse(UNEDITABLE)
-        if self._size >= self._next_check:
+        if size >= self._next_check:
             self._check()
+        self._direct_until = self._direct_limit() if self._direct else 0
         return b"" if attempt.over else self.outlet.take(last=False)
+
+    def _direct_limit(self) -> int:
+        """The size of the stream up to which a lone delta can be passed on as it is."""
+        attempt = self.attempt
+        if attempt.over or attempt.reader.first.calls or self._framer.pending:
+            return 0
+        return 0 if self.outlet.hold_all else min(self._next_check, self._size + self.limits.event)
+
+    def _take_frames(self, frames: list[Frame]) -> None:
+        reader, pieces = self.attempt.reader, self._pieces
+        self._thoughts = len(reader.first.reasoning)
+        for raw, payload in frames:
+            before = len(pieces)
+            kind = self._read(payload)
+            if kind == FLOW and self._direct and (len(pieces) > before or self._thought()):
+                self._latest = payload
+                self.outlet.ready.append(raw)
+            elif kind == CALL and self._in_call and reader.usage is self._usage:
+                self._hold(raw, b"", with_text=True)
+            else:
+                self._take(raw, payload, kind, before)
 
     def finish(self, *, broke: bool) -> None:
         self._leave_direct(len(self._pieces))
-        frames = self._sniff(b"") if self._framer is None else []
-        assert self._framer
+        frames = [] if self._is_sniffed else self._sniff(b"")
         if self.attempt.over:
             # Whatever follows the sentinel is passed on unread.
             self._hold(self._framer.take_pending(), b"", with_text=True)
@@ -144,7 +161,7 @@ class Inflow:
         self._head += data
         ended = not data or len(self._head) > _LONGEST_HEAD
         if framer := framer_for(self._head, self.limits.event, ended=ended):
-            self._framer, self._split = framer, framer.feed
+            self._framer, self._split, self._is_sniffed = framer, framer.feed, True
             self.outlet.frame_as(framer)
             head, self._head = self._head, b""
             self.is_junk = not may_open_response(head)
@@ -168,7 +185,6 @@ class Inflow:
             attempt.over = attempt.aborted = attempt.looped is not None
         sooner = max(_LOOP_CHECKS, self._size // 16) if self._watches_loops else _SIZE_CHECKS
         self._next_check = self._size + min(sooner, _SIZE_CHECKS)
-        self._direct_until = 0 if self.outlet.hold_all else self._next_check
 
     def _leave_direct(self, released_to: int) -> None:
         if self._direct:

@@ -67,11 +67,11 @@ class MessagesReader(Reader):
             return "stop_reason" in event or (event.get("type") == "message" and "usage" in event)
         return event.get("type") in _EVENTS
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             event = _delta_event(payload)
         except (ValueError, RecursionError):
-            return self.read_any(payload)
+            return None
         delta = event.delta
         if delta.text:
             self.text.append(delta.text)
@@ -82,7 +82,7 @@ class MessagesReader(Reader):
         if delta.partial_json and (call := self.first.calls.get(event.index)):
             call.pieces.append(delta.partial_json)
             return CALL
-        return self.read_any(payload)
+        return None
 
     def _take(self, event: Json) -> int:
         index = event.get("index")

@@ -25,8 +25,8 @@ _ACTION = ACTION.encode()
 class _WithGuardrail(Reader):
     """A guardrail's action can be in any event, and the fast paths would miss it."""
 
-    def read(self, payload: bytes) -> int:
-        return self.read_any(payload) if _ACTION in payload else super().read(payload)
+    def read_delta(self, payload: bytes) -> int | None:
+        return None if _ACTION in payload else super().read_delta(payload)
 
     def take(self, event: Json) -> int:
         note_guardrail(self, event)

@@ -55,11 +55,11 @@ class ConverseReader(Reader):
             return True
         return "stopReason" in event or any(isinstance(event.get(key), dict) for key in _EVENTS)
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             event = _delta_event(payload).content_block_delta
         except (ValueError, RecursionError):
-            return self.read_any(payload)
+            return None
         delta = event.delta
         if delta.text:
             self.text.append(delta.text)
@@ -69,7 +69,7 @@ class ConverseReader(Reader):
             return CALL
         if delta.reasoning_content and self.first.think(delta.reasoning_content.text):
             return FLOW
-        return self.read_any(payload)
+        return None
 
     def _take(self, event: Json) -> int:
         choice = self.first

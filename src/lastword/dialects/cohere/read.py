@@ -50,12 +50,12 @@ class CohereReader(Reader):
         is_answer = dig(event, "message", "role") == "assistant" and "done" not in event
         return is_answer and ("finish_reason" in event or "usage" in event)
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             text = _text_event(payload).delta.message.content.text
         except (ValueError, RecursionError):
-            return self.read_any(payload)
-        return FLOW if self.first.say(text) else WAIT
+            return None
+        return FLOW if self.first.say(text) else None
 
     def tokens(self) -> Usage:
         billed = super().tokens()

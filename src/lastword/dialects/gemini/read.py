@@ -85,14 +85,14 @@ class GeminiReader(Reader):
         keys = ("promptFeedback", "usageMetadata", "prompt_feedback")
         return any(isinstance(event.get(key), dict) for key in keys)
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             chunk = _plain_chunk(payload)
         except (ValueError, RecursionError):
-            return self.read_any(payload)
+            return None
         part = chunk.candidates[0].content.parts[0]
         if not (part.text and self.recognized):
-            return self.read_any(payload)
+            return None
         (self.first.reasoning if part.thought else self.text).append(part.text)
         self._latest_usage = chunk.usage_metadata or self._latest_usage
         return FLOW

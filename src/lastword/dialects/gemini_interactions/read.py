@@ -42,12 +42,12 @@ class InteractionsReader(Reader):
         has_steps = isinstance(event.get("steps"), list) and ("model" in event or "agent" in event)
         return "status" in event and (has_steps or event.get("object") == "interaction")
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             text = _text_event(payload).delta.text
         except (ValueError, RecursionError):
-            return self.read_any(payload)
-        return FLOW if self.first.say(text) else WAIT
+            return None
+        return FLOW if self.first.say(text) else None
 
     def _take(self, event: Json) -> int:
         index, choice = event.get("index"), self.first

@@ -43,11 +43,11 @@ class OllamaReader(Reader):
             isinstance(event.get("message"), dict) or isinstance(event.get("response"), str)
         )
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             line = _line(payload)
         except (ValueError, RecursionError):
-            return self.read_any(payload)
+            return None
         if not line.done:
             message = line.message
             if text := message.content if message else line.response:
@@ -55,7 +55,7 @@ class OllamaReader(Reader):
                 return FLOW
             if message and self.first.think(message.thinking):
                 return FLOW
-        return self.read_any(payload)
+        return None
 
     def _take(self, event: Json) -> int:
         choice, message = self.first, event.get("message") or event

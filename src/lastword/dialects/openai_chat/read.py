@@ -70,11 +70,11 @@ class ChatReader(Reader):
                 return False
         return str(event.get("object")).startswith("chat.completion")
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             delta = _plain_chunk(payload).choices[0].delta
         except (ValueError, RecursionError):
-            return self.read_any(payload)
+            return None
         if delta.tool_calls:
             [fragment, *others] = delta.tool_calls
             call = self.first.calls.get(fragment.index)
@@ -86,7 +86,7 @@ class ChatReader(Reader):
             return FLOW
         elif self.first.think(delta.reasoning_content or delta.reasoning):
             return FLOW
-        return self.read_any(payload)
+        return None
 
     def _take(self, event: Json) -> int:
         self.id = self.id or event.get("id")

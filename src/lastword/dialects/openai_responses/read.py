@@ -78,11 +78,11 @@ class ResponsesReader(Reader):
             return True
         return str(event.get("id")).startswith("resp_") and isinstance(event.get("output"), list)
 
-    def read(self, payload: bytes) -> int:
+    def read_delta(self, payload: bytes) -> int | None:
         try:
             event = _delta_event(payload)
         except (ValueError, RecursionError):
-            return self.read_any(payload)
+            return None
         if event.type == TEXT_DELTA and event.delta:
             self.text.append(event.delta)
             return FLOW
@@ -91,7 +91,7 @@ class ResponsesReader(Reader):
         if event.type in _ARGUMENT_DELTAS and (call := self.first.calls.get(event.output_index)):
             call.pieces.append(event.delta)
             return CALL
-        return self.read_any(payload)
+        return None
 
     def _take(self, event: Json) -> int:
         kind, choice = event.get("type"), self.first
