@@ -1,29 +1,60 @@
 """How time and memory grow with ten times the input."""
 
+import json
+import logging
 import tracemalloc
 from functools import partial
+from itertools import count
 
 import httpx2
 
 import lastword
 from benchmarks import streams
 from benchmarks.timing import best_of, table
+from lastword.repair import memory
+from lastword.testing import FakeProvider
+from tests.support import sdks
 
 
 def _guarded_post(responses, *, stream=True, prompt="Go."):
     """A job that makes one guarded call, whose attempts get these lists of reads."""
     request = {"messages": [{"role": "user", "content": prompt}], "stream": stream}
+    return _replayed("/v1/chat/completions", request, lambda _, number: responses[number])
+
+
+def _replayed(path, request, reads_for):
+    """`reads_for` is asked once for each attempt, with its request and its number."""
+    recorded = []
 
     def job():
-        replies = iter(responses)
-        transport = httpx2.MockTransport(
-            lambda _: httpx2.Response(200, content=iter(next(replies)))
-        )
-        policy = lastword.Policy(max_requests=2)
-        with lastword.http_client(policy, transport=transport) as client:
-            assert client.post("http://127.0.0.1/v1/chat/completions", json=request).content
+        numbers = count()
+
+        def respond(sent):
+            if (number := next(numbers)) == len(recorded):
+                recorded.append(reads_for(sent, number))
+            return httpx2.Response(200, content=iter(recorded[number]))
+
+        memory.forget()  # So that each run sends the same probes.
+        with lastword.http_client(transport=httpx2.MockTransport(respond)) as client:
+            assert client.post(f"http://127.0.0.1{path}", json=request).content
 
     return job
+
+
+def _repaired(route, tokens):
+    """A stream of text and then a call. It is dropped in the text, and continued."""
+    text = "".join(f"Line {number}. " for number in range(tokens))[: 2 * tokens]
+    with FakeProvider() as fake:
+        sdks.call(route, fake.url, guard=False, stream=True, tools=True, cap=4 * tokens)
+        [asked] = fake.requests
+        fake.clear()
+    fake.answer(text).tool_call(sdks.TOOL, path="a", content=text).close(tokens // 4)
+    upstream = httpx2.Client(transport=fake.transport())
+
+    def reads_for(sent, _):
+        return list(upstream.send(sent, stream=True).iter_raw())
+
+    return _replayed(f"{asked.path}?{asked.query}", asked.json, reads_for)
 
 
 def _growing_jobs(size):
@@ -34,6 +65,7 @@ def _growing_jobs(size):
     bytewise = [bytes([b]) for b in b"".join(streams.openai_stream(["x" * (1_000_000 // size)]))]
     short = streams.openai_body(["Hi."])
     body = streams.openai_body(['{"a": [' + '{"b": "some text"}, ' * (50_000 // size) + "1]}"])[0]
+    long_field = streams.openai_body(['{"a": "', *streams.tokens(250_000 // size), '"}'])[0]
     cut = [*text[:2], *text[2 : len(text) // 2]]
     return {
         "guard, 100,000 chunks": _guarded_post([text]),
@@ -47,7 +79,17 @@ def _growing_jobs(size):
         "diagnose, 100,000 chunks": partial(lastword.diagnose, b"".join(text)),
         "diagnose, 50,000 chunks, cut": partial(lastword.diagnose, b"".join(cut)),
         "tool_calls, 1 MB": partial(lastword.tool_calls, b"".join(call)),
-        "extract, 1 MB": partial(lastword.extract, body, dict),
+        "extract, 1 MB of text": partial(lastword.extract, long_field, dict),
+        "extract, 50,000 objects": partial(lastword.extract, body, dict),
+        "json.loads of those alone": partial(json.loads, lastword.unwrap(body)),
+        "diagnose, 1 MB of Gemini's partial arguments": partial(
+            lastword.diagnose, streams.gemini_call(streams.tokens(250_000 // size))
+        ),
+        **{
+            f"guard, 50,000 tokens continued, {route}": _repaired(route, 50_000 // size)
+            for route, way in sdks.DIALECT_ROUTES.items()
+            if way.has_tools
+        },
     }
 
 
@@ -74,6 +116,7 @@ def growth_rows():
 
 
 def main():
+    logging.getLogger("lastword").setLevel(logging.ERROR)
     header = ["Job", "CPU, ms", "Peak, MB", "Time over a tenth's", "Memory over a tenth's"]
     table("Growth", header, growth_rows())
 

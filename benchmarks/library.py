@@ -15,7 +15,7 @@ import openai
 
 import lastword
 from benchmarks import streams
-from benchmarks.timing import best_of, table
+from benchmarks.timing import added, best_of, table
 
 
 def sdk_over(name, reads, *, stream):
@@ -63,9 +63,17 @@ def stream_row(name, label, reads, text):
         jobs["helper"] = lambda: helper(client)
     cpu = best_of(jobs, rounds=9)
     each = {job: f"{seconds / len(reads) * 1e6:.2f}" for job, seconds in cpu.items()}
-    added = {job: f"{cpu[job] / cpu['loop'] - 1:+.0%}" for job in ("guard", "watch")}
+    shares = {job: f"{cpu[job] / cpu['loop'] - 1:+.0%}" for job in ("guard", "watch")}
     share = f"1/{cpu['helper'] / cpu['read']:.0f}" if text else ""
-    return [name, label, each["loop"], *added.values(), each.get("helper", ""), each["read"], share]
+    return [
+        name,
+        label,
+        each["loop"],
+        *shares.values(),
+        each.get("helper", ""),
+        each["read"],
+        share,
+    ]
 
 
 def stream_rows():
@@ -82,13 +90,10 @@ def buffered_rows():
         for count, size in ((1, 100), (500, 1000), (500, 5_000_000)):
             client = sdk_over(name, write(streams.tokens(count)), stream=False)
             request = ask(("A line of the prompt, with a few words in it.\n" * size)[:size])
-            jobs = {
-                key: partial(api_of(each).create, **request)
-                for key, each in (("bare", client), ("guard", lastword.guard(client)))
-            }
-            cpu = best_of(jobs, rounds=15)
-            added, allowed = cpu["guard"] - cpu["bare"], 0.1 * cpu["bare"] + 0.4e-9 * size
-            times = (f"{seconds * 1e6:,.0f}" for seconds in (cpu["bare"], added, allowed))
+            jobs = (partial(api_of(c).create, **request) for c in (client, lastword.guard(client)))
+            bare, share = added(*jobs, rounds=41, least=0.015)
+            allowed = 0.1 * bare + 0.4e-9 * size
+            times = (f"{seconds * 1e6:,.0f}" for seconds in (bare, bare * share, allowed))
             yield [name, count, f"{size:,}", *times]
 
 
@@ -99,6 +104,7 @@ def start_rows():
         commands = {
             "python alone": ["-c", "pass"],
             "import lastword": ["-c", "import lastword"],
+            "from lastword import guard": ["-c", "from lastword import guard"],
             "lastword diagnose": ["-m", "lastword", "diagnose", saved.name],
             "import openai": ["-c", "import openai"],
         }

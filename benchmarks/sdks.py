@@ -17,7 +17,8 @@ from benchmarks.replay import replaying
 from benchmarks.timing import added, table
 from tests.support import sdks
 
-ROUTES = [*sdks.DIALECT_ROUTES, "mistral"]
+ROUTES = [*sdks.DIALECT_ROUTES, "mistral", "boto-invoke"]
+WHOLE_CALLS = ("gemini", "ollama", "mistral")  # One event holds a call, so there is no long stream.
 CHUNKS = 5000
 PROMPT = "A line of the prompt, with a few words in it.\n"
 
@@ -78,6 +79,8 @@ async def _call_async(route, client, ask):
 def _cell(route, shape, url, loop):
     way = sdks.ROUTES[route]
     if (shape.as_call and not way.has_tools) or (shape.asynchronous and not way.has_async):
+        return ""
+    if shape.as_call and shape.stream and route in WHOLE_CALLS:
         return ""
     prompt = (PROMPT * shape.prompt_size)[: shape.prompt_size]
     # The anthropic SDK refuses a large cap for a buffered call that has no timeout of its own.

@@ -120,3 +120,15 @@ def anthropic_stream(pieces):
 def anthropic_body(pieces):
     content = [{"type": "text", "text": "".join(pieces)}]
     return [json.dumps(_message(content, "end_turn", len(pieces))).encode()]
+
+
+def gemini_call(pieces):
+    """A call whose one argument comes in pieces, as on Vertex."""
+    start = {"name": "write_file", "willContinue": True}
+    more = (
+        {"partialArgs": [{"jsonPath": "$.content", "stringValue": piece}], "willContinue": True}
+        for piece in pieces
+    )
+    candidates = [{"content": {"parts": [{"functionCall": call}]}} for call in (start, *more, {})]
+    candidates[-1]["finishReason"] = "STOP"
+    return b"".join(_sse({"candidates": [candidate]}) for candidate in candidates)

@@ -184,7 +184,11 @@ def _set_argument(call: Call, piece: Json) -> None:
             _assign(holder, step, [] if isinstance(following, int) else {})
         holder = holder[step]
     if "stringValue" in piece:
-        _assign(holder, last, (dig(holder, last) or "") + piece["stringValue"])
+        # CPython grows a string in place if nothing else refers to it, and else copies it all.
+        text = dig(holder, last) or ""
+        _assign(holder, last, None)
+        text += piece["stringValue"]
+        _assign(holder, last, text)
     else:
         _assign(holder, last, piece.get("numberValue", piece.get("boolValue")))
 
