@@ -35,8 +35,9 @@ def _replayed(path, request, reads_for):
             return httpx2.Response(200, content=iter(recorded[number]))
 
         memory.forget()  # So that each run sends the same probes.
-        with lastword.http_client(transport=httpx2.MockTransport(respond)) as client:
-            assert client.post(f"http://127.0.0.1{path}", json=request).content
+        client = lastword.http_client(transport=httpx2.MockTransport(respond))
+        with client.stream("POST", f"http://127.0.0.1{path}", json=request) as response:
+            assert sum(map(len, response.iter_bytes()))
 
     return job
 

@@ -21,6 +21,7 @@ ROUTES = [*sdks.DIALECT_ROUTES, "mistral", "boto-invoke"]
 WHOLE_CALLS = ("gemini", "ollama", "mistral")  # One event holds a call, so there is no long stream.
 CHUNKS = 5000
 PROMPT = "A line of the prompt, with a few words in it.\n"
+_MANY_SHORT_ROUNDS = {"rounds": 41, "least": 0.03, "fewest_runs": 12}
 
 
 class Shape(NamedTuple):
@@ -99,7 +100,7 @@ def _cell(route, shape, url, loop):
             lambda client=client: loop.run_until_complete(_call_async(route, client, ask))
             for client in clients
         ]
-    bare, share = added(*jobs, rounds=7 if shape.stream else 41, least=0.015)
+    bare, share = added(*jobs, rounds=9) if shape.stream else added(*jobs, **_MANY_SHORT_ROUNDS)
     for client in clients:
         loop.run_until_complete(sdks.aclose(client)) if shape.asynchronous else sdks.close(client)
     allowed = 0.15 if shape.stream else 0.1 + 0.4e-9 * shape.prompt_size / bare

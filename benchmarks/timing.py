@@ -1,6 +1,7 @@
 """Process CPU time of rivals that take turns, so that a busy machine slows them alike."""
 
 import gc
+import random
 import time
 from statistics import median
 
@@ -10,28 +11,29 @@ def best_of(jobs, *, rounds=7, least=0.05):
     return {name: min(times) for name, times in _in_turns(jobs, rounds, least).items()}
 
 
-def added(bare, other, *, rounds=7, least=0.05):
+def added(bare, other, *, rounds=7, least=0.05, fewest_runs=1):
     """The median CPU seconds of `bare`, and the median share that `other` took more in a round.
 
     A small difference between two minima is mostly the luck of two rounds.
     """
-    times = _in_turns({"bare": bare, "other": other}, rounds, least)
+    times = _in_turns({"bare": bare, "other": other}, rounds, least, fewest_runs)
     shares = (b / a - 1 for a, b in zip(times["bare"], times["other"], strict=True))
     return median(times["bare"]), median(shares)
 
 
-def _in_turns(jobs, rounds, least):
+def _in_turns(jobs, rounds, least, fewest_runs=1):
     runs = {}
     for name, job in jobs.items():
         job()
-        runs[name] = max(1, int(least / max(_cpu(job, 1), 1e-6)))
-    times = {name: [] for name in jobs}
+        runs[name] = max(fewest_runs, int(least / max(_cpu(job, 1), 1e-6)))
+    times, shuffler = {name: [] for name in jobs}, random.Random(0)
     # A full collection walks every SDK's classes, and would fall on one rival by chance.
     gc.collect()
     gc.freeze()
     for _ in range(rounds):
-        for name, job in jobs.items():
-            times[name].append(_cpu(job, runs[name]))
+        # In a fixed order, a cost that comes every so many calls can keep falling on one rival.
+        for name in shuffler.sample(list(jobs), len(jobs)):
+            times[name].append(_cpu(jobs[name], runs[name]))
     gc.unfreeze()
     return times
 

@@ -74,8 +74,8 @@ class _Upstream:
         if body is not None:
             for name in OF_THE_OLD_BODY:
                 self._headers.popall(name, None)
-        async with asyncio.timeout(patience):
-            self.response = await self._send(headers=self._headers, data=body or self._data)
+        sending = self._send(headers=self._headers, data=body or self._data)
+        self.response = await (sending if patience is None else asyncio.wait_for(sending, patience))
         return self.response.status, self.response.headers
 
     def chunks(self) -> AsyncIterator[bytes]:

@@ -45,11 +45,8 @@ def send_guarded(
         return AWSResponse(request.url, response.status_code, response.headers, source)
     done = exchange.done
     assert done
-    try:
-        response._content = b"".join(upstream.chunks()) if done.unread else done.out
-    finally:
-        next(chunks, None)
-        upstream.close()
+    next(chunks, None)
+    response._content = upstream.read_all() if done.unread else done.out
     if not done.untouched:
         response.headers["content-length"] = str(len(response.content))
     if done.outcome == "marked":
@@ -92,7 +89,6 @@ class _EventSource(GuardedBody):
 
 class BotoUpstream:
     response: Any = None
-    _open: Any = None
 
     def __init__(
         self, request: Any, send: Callable[[Any], Any], with_body: Callable[[bytes], Any]
@@ -122,8 +118,7 @@ class BotoUpstream:
             self.response = self._send(request)
             if not self.response.raw.closed:  # The patience was for the head alone.
                 StreamingBody(self.response.raw, None).set_socket_timeout(usual)
-        self._open = self.response.raw
-        self._open.enforce_content_length = True
+        self.response.raw.enforce_content_length = True
         return self.response.status_code, self.response.headers
 
     def chunks(self) -> Iterator[bytes]:
@@ -140,14 +135,19 @@ class BotoUpstream:
                 raise exceptions.ReadTimeoutError(endpoint_url=url, error=error) from error
             raise exceptions.ConnectionClosedError(endpoint_url=url, error=error) from error
 
+    def read_all(self) -> bytes:
+        try:
+            return b"".join(self.chunks())
+        finally:
+            self.close()
+
     def interrupt(self) -> None:
         # Before urllib3 2.3 there is no such method, and the reader wakes at its own timeout.
         with suppress(AttributeError, RuntimeError, ValueError, OSError):
             self.response.raw.shutdown()
 
     def close(self) -> None:
-        raw, self._open = self._open, None
         # urllib3 puts the connection back itself once it has read the body.
-        if raw is not None and (raw.connection or not raw.isclosed()):
+        if self.response is not None and (raw := self.response.raw).connection:
             raw.close()
             raw.release_conn()

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from typing import Any, cast
 
 from lastword.clients.exchange import Head
@@ -12,9 +13,13 @@ from lastword.repair.call import OF_THE_OLD_BODY
 Signer = Callable[[Any], Awaitable[None] | None]
 """Signs an edited request again, in place."""
 
+_NAME_AND_VALUE = itemgetter(1, 2)
+
 
 class _HttpUpstream:
     response: Any = None
+    _is_plain = False
+    """The body can be read without httpx's decoding layers, which cost as much as we do."""
 
     def __init__(
         self, lib: Any, request: Any, send: Callable[..., Any], sign: Signer | None
@@ -39,10 +44,14 @@ class _HttpUpstream:
             "POST", request.url, headers=headers, content=body, extensions=request.extensions
         )
 
-    @property
-    def _is_plain(self) -> bool:
-        """The body can be read without httpx's decoding layers, which cost as much as we do."""
-        return "content-encoding" not in self.response.headers and not self.response.is_closed
+    def _take_head(self, response: Any) -> Head:
+        self.response = response
+        # Each lookup in httpx's headers walks them all, and hosted APIs send dozens.
+        headers = dict(map(_NAME_AND_VALUE, response.headers._list))
+        self._is_plain = b"content-encoding" not in headers and not response.is_closed
+        if response.status_code != 200:
+            return response.status_code, response.headers
+        return 200, {"content-type": headers.get(b"content-type", b"").decode("latin-1")}
 
 
 @contextmanager
@@ -67,11 +76,9 @@ class HttpUpstream(_HttpUpstream):
         if body is not None and self._sign:
             self._sign(request)
         if patience is None:
-            self.response = self._send(request)
-        else:
-            with _head_within(request, patience):
-                self.response = self._send(request)
-        return self.response.status_code, self.response.headers
+            return self._take_head(self._send(request))
+        with _head_within(request, patience):
+            return self._take_head(self._send(request))
 
     def chunks(self) -> Iterator[bytes]:
         body: Iterable[bytes] = (
@@ -88,8 +95,10 @@ class HttpUpstream(_HttpUpstream):
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def close(self) -> None:
-        if self.response is not None:
-            self.response.close()
+        # `Response.close` does no more, inside a context manager that costs ten times as much.
+        if (response := self.response) is not None and not response.is_closed:
+            response.is_closed = True
+            response.stream.close()
 
 
 class AsyncHttpUpstream(_HttpUpstream):
@@ -100,11 +109,9 @@ class AsyncHttpUpstream(_HttpUpstream):
         if body is not None and self._sign and (signing := self._sign(request)):
             await signing
         if patience is None:
-            self.response = await self._send(request)
-        else:
-            with _head_within(request, patience):
-                self.response = await self._send(request)
-        return self.response.status_code, self.response.headers
+            return self._take_head(await self._send(request))
+        with _head_within(request, patience):
+            return self._take_head(await self._send(request))
 
     def chunks(self) -> AsyncIterator[bytes]:
         self._chunks = aiter(

@@ -81,10 +81,10 @@ def pump(exchange: Exchange, upstream: Upstream) -> Generator[bytes, None, None]
             exchange.raise_if_failed()
             handed_over = done.unread
             yield b""
-        else:
-            yield from _in_reads(done.out)
+            return
+        yield from _in_reads(done.out)
         exchange.raise_if_failed()
-        if opened and done.untouched:
+        if done.untouched:
             # Reading to the end lets the connection be used again.
             with suppress(Exception):
                 yield from chunks
@@ -134,11 +134,14 @@ async def pump_async(exchange: Exchange, upstream: AsyncUpstream) -> AsyncGenera
             exchange.raise_if_failed()
             handed_over = done.unread
             yield b""
-        else:
-            for data in _in_reads(done.out):
-                yield data
+            if not handed_over:
+                await upstream.close()  # Not left to the shield below, which is slow to set up.
+                handed_over = True
+            return
+        for data in _in_reads(done.out):
+            yield data
         exchange.raise_if_failed()
-        if opened and done.untouched and chunks:
+        if done.untouched and chunks:
             with suppress(Exception):
                 async for data in chunks:
                     yield data

@@ -51,9 +51,9 @@ class ConverseReader(Reader):
 
     @staticmethod
     def recognizes(event: Json) -> bool:
-        if isinstance(dig(event, "output", "message"), dict):
+        if "stopReason" in event or isinstance(dig(event, "output", "message"), dict):
             return True
-        return "stopReason" in event or any(isinstance(event.get(key), dict) for key in _EVENTS)
+        return any(isinstance(event.get(key), dict) for key in _EVENTS)
 
     def read_delta(self, payload: bytes) -> int | None:
         try:
