@@ -1,8 +1,11 @@
 """Each rule, with the nearest case on either side of it."""
 
+import sys
+
 import pytest
 
 import lastword
+from lastword.diagnosis import judge, read_body
 from lastword.diagnosis.loops import period_of
 from lastword.diagnosis.rules import RULES
 from lastword.dialects.reasons import WORDS
@@ -372,3 +375,47 @@ def test_geminis_streamed_arguments():
         gemini([{"functionCall": {}}]),
     )
     assert lastword.tool_calls(body)[0].arguments == {"to": [{"name": "Paris"}], "a.b": 2}
+
+
+def test_the_part_of_the_table_that_is_skipped_would_have_changed_nothing(monkeypatch):
+    verdicts = [lastword.diagnose(body, request) for body, request, *_ in CASES]
+    monkeypatch.setattr(sys.modules[judge.__module__], "rules_for", lambda e, label: RULES)
+    assert verdicts == [lastword.diagnose(body, request) for body, request, *_ in CASES]
+
+
+@pytest.mark.parametrize("broken_at", [0, 1, 2])
+def test_one_broken_call_anywhere_breaks_the_turn(broken_at):
+    calls = [function('{"a": ' if at == broken_at else "{}", id=f"c{at}") for at in range(3)]
+    assert (
+        lastword.diagnose(chat(None, "tool_calls", tool_calls=calls)).cause == "malformed_tool_call"
+    )
+
+
+def test_a_call_whose_name_is_no_string_is_broken():
+    ending = lastword.diagnose(chat(None, "tool_calls", tool_calls=[function("{}", name=7)]))
+    assert (ending.cause, ending.tool_calls[0].name) == ("malformed_tool_call", "")
+
+
+def test_an_unclosed_array_is_no_whole_json():
+    assert lastword.diagnose(chat('["a", "b'), ask(**JSON_MODE)).rule == "unclosed_json"
+
+
+def test_half_an_emoji_becomes_the_replacement_character():
+    assert lastword.unwrap(sse(chunk("a\ud83d"), chunk("b", "stop"))) == "a\ufffdb"
+
+
+@pytest.mark.parametrize("tag", ["think", "thinking", "reasoning"])
+@pytest.mark.parametrize(("text", "cause"), [("<{0}>Hm", "reasoning_budget"), (" <{0}>Hm.</{0}>\n", "reasoning_budget"), ("<{0}>Hm.</{0}> It is", "output_budget"), ("The tag <{0}> is", "output_budget")])  # fmt: skip
+def test_inline_reasoning_in_any_tag(tag, text, cause):
+    assert (
+        lastword.diagnose(capped(text.format(tag), 20, "length"), ask(max_tokens=20)).cause == cause
+    )
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_only_a_stream_that_went_silent_is_stalled(count):
+    reader = read_body(sse(*(chunk("a", index=index) for index in range(count))))
+    assert (judge(reader).cause, judge(reader, stalled=True).cause) == (
+        "connection_lost",
+        "stalled",
+    )

@@ -1,6 +1,7 @@
 """The next request after each sequence of responses, from the state machine itself."""
 
 import json
+import re
 
 import pytest
 
@@ -9,7 +10,7 @@ from lastword.dialects import request_for
 from lastword.dialects.request import Route
 from lastword.repair import memory
 from lastword.repair.call import Call, Done
-from tests.support.wire import ask, chat, chat_usage, chunk, function, sse
+from tests.support.wire import ask, chat, chat_usage, chunk, function, message, sse
 
 TEXT = "The tide comes in twice a day. It goes out again about six hours after"
 MORE = (
@@ -207,3 +208,25 @@ def test_a_bare_prompt_is_never_sent_an_instruction():
     request = {"prompt": "Go.", "stream": True}
     steps = plan([completion(TEXT), completion("Else.")], request, path="/v1/completions")
     assert steps == ["prefill None", "replay None"]
+
+
+def test_pauses_spend_neither_requests_nor_tokens():
+    paused = message("Searching. ", "pause_turn", output=3000)
+    limits = {"max_requests": 2, "max_repair_tokens": 5000, "on_length": "raise_budget"}
+    replies = [paused, paused, paused, message(TEXT, "max_tokens", output=3500)]
+    steps = plan(replies, ask(max_tokens=3500), path="/v1/messages", **limits)
+    assert steps == [*["resume 3500"] * 3, "raise_budget 5000"]
+    assert plan([paused] * 2, BUFFERED, path="/v1/messages", max_pauses=1) == [
+        "resume 100",
+        "it paused more than Policy.max_pauses (1) times.",
+    ]
+
+
+def test_each_try_at_a_shorter_answer_asks_for_half_as_much():
+    found = request_for(Route(path="/chat/completions"), json.dumps(BUFFERED).encode())
+    call, asked = Call(*found, Policy(on_length="shorten"), now=0, clock_time=0), []
+    for _ in range(3):
+        call.begin(200, {}, 0)
+        call.feed(json.dumps(cut(100)).encode(), 0)
+        asked += re.findall(rb"under (\d+) words", call.end(0).body)
+    assert asked == [b"50", b"25", b"12"]

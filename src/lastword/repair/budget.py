@@ -44,8 +44,6 @@ class Budget:
 
     def note_cut(self, attempt: Attempt) -> None:
         size = attempt.request.cap or attempt.output_tokens // attempt.request.count
-        if attempt.action in ("prefill", "quote"):
-            size += self._largest_cut or 0
         self._largest_cut = max(self._largest_cut or 0, size)
 
     def _limits(self, known: Knowledge) -> list[int]:
