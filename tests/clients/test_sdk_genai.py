@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import json
+import random
+from contextlib import suppress
 
 import aiohttp
 import httpx2
@@ -181,3 +183,21 @@ async def test_a_marked_answer_follows_a_rejected_repair_under_aiohttp(fake):
     fake.answer(TEXT).cut(20).http_error(403)
     seen = await outcome(fake, guard=lastword.Policy(on_incomplete="mark"))
     assert (seen.text, seen.reason) == (TEXT[:80] + "\n\n[incomplete]", "MAX_TOKENS")
+
+
+async def test_cancelled_calls_under_aiohttp_leave_nothing_open(fake):
+    fake.delay = 0.002
+    fake.answer(TEXT)
+    client, rng = make_client("gemini", fake.url, guard=True), random.Random(1)
+
+    async def one(number):
+        patience = rng.choice([None, rng.random() / 2])
+        with suppress(TimeoutError):
+            asking = acall("gemini", client=client, prompt=str(number), cap=60, stream=number % 2)
+            seen = await asyncio.wait_for(asking, patience)
+            return seen.text, seen.error
+
+    async with client.aio:
+        assert set(await asyncio.gather(*map(one, range(60)))) == {None, (TEXT, None)}
+        assert await asyncio.to_thread(fake.wait_idle, 10)
+    assert await asyncio.to_thread(fake.wait_idle, connections=True)
