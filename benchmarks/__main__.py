@@ -1,4 +1,4 @@
-"""Every benchmark, in about an hour: sh run bench. Name some to run only those."""
+"""Every benchmark, in over an hour: sh run bench. Name some to run only those."""
 
 import os
 import subprocess
