@@ -15,7 +15,7 @@ import openai
 
 import lastword
 from benchmarks import streams
-from benchmarks.timing import added, best_of, table
+from benchmarks.timing import added, allowed_to_add, best_of, table
 
 
 def sdk_over(name, reads, *, stream):
@@ -89,10 +89,10 @@ def buffered_rows():
     for name, write in (("openai", streams.openai_body), ("anthropic", streams.anthropic_body)):
         for count, size in ((1, 100), (500, 1000), (500, 5_000_000)):
             client = sdk_over(name, write(streams.tokens(count)), stream=False)
-            request = ask(("A line of the prompt, with a few words in it.\n" * size)[:size])
+            request = ask(streams.prompt(size))
             jobs = (partial(api_of(c).create, **request) for c in (client, lastword.guard(client)))
             bare, share = added(*jobs, rounds=41, least=0.015)
-            allowed = 0.1 * bare + 0.4e-9 * size
+            allowed = allowed_to_add(bare, size)
             times = (f"{seconds * 1e6:,.0f}" for seconds in (bare, bare * share, allowed))
             yield [name, count, f"{size:,}", *times]
 

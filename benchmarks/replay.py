@@ -40,9 +40,9 @@ def _recorded(fake, path, headers, body):
     return b"".join([f"HTTP/1.1 200 OK\r\n{head}\r\n".encode(), *reads])
 
 
-def _serve(pipe, script, settings):
+def _serve(pipe, script):
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    server.fake, server.replies = FakeProvider(keep=1, **settings), {}
+    server.fake, server.replies = FakeProvider(keep=1), {}
     script(server.fake)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     pipe.send(f"http://127.0.0.1:{server.server_port}")
@@ -50,10 +50,10 @@ def _serve(pipe, script, settings):
 
 
 @contextmanager
-def replaying(script, **settings):
-    """The URL of a server for a `FakeProvider(**settings)` that has been given to `script`."""
+def replaying(script):
+    """The URL of a server for a `FakeProvider` that has been given to `script`."""
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.Process(target=_serve, args=(theirs, script, settings))
+    process = multiprocessing.Process(target=_serve, args=(theirs, script))
     process.start()
     try:
         yield ours.recv()

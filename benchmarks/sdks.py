@@ -14,13 +14,12 @@ from typing import NamedTuple
 import lastword
 from benchmarks import streams
 from benchmarks.replay import replaying
-from benchmarks.timing import added, table
+from benchmarks.timing import added, allowed_to_add, table
 from tests.support import sdks
 
 ROUTES = [*sdks.DIALECT_ROUTES, "mistral", "boto-invoke"]
 WHOLE_CALLS = ("gemini", "ollama", "mistral")  # One event holds a call, so there is no long stream.
 CHUNKS = 5000
-PROMPT = "A line of the prompt, with a few words in it.\n"
 _MANY_SHORT_ROUNDS = {"rounds": 41, "least": 0.03, "fewest_runs": 12}
 
 
@@ -68,13 +67,13 @@ def _script(shape, fake):
 def _call(route, client, ask, check=None):
     result = sdks.ROUTES[route].send(client, ask, False)
     result = check(result) if check else result
-    assert sum(1 for _ in result) if ask.stream else result
+    assert sum(1 for _ in result) >= CHUNKS if ask.stream else result
 
 
 async def _call_async(route, client, ask):
     result = sdks.ROUTES[route].send(client, ask, True)
     result = await result if inspect.isawaitable(result) else result
-    assert sum([1 async for _ in result]) if ask.stream else result
+    assert sum([1 async for _ in result]) >= CHUNKS if ask.stream else result
 
 
 def _cell(route, shape, url, loop):
@@ -83,7 +82,7 @@ def _cell(route, shape, url, loop):
         return ""
     if shape.as_call and shape.stream and route in WHOLE_CALLS:
         return ""
-    prompt = (PROMPT * shape.prompt_size)[: shape.prompt_size]
+    prompt = streams.prompt(shape.prompt_size)
     # The anthropic SDK refuses a large cap for a buffered call that has no timeout of its own.
     extra = {"timeout": 600} if route == "anthropic" else {}
     ask = sdks.Ask(prompt, cap=2 * shape.tokens + 999, stream=shape.stream, tools=shape.as_call)
@@ -103,7 +102,7 @@ def _cell(route, shape, url, loop):
     bare, share = added(*jobs, rounds=9) if shape.stream else added(*jobs, **_MANY_SHORT_ROUNDS)
     for client in clients:
         loop.run_until_complete(sdks.aclose(client)) if shape.asynchronous else sdks.close(client)
-    allowed = 0.15 if shape.stream else 0.1 + 0.4e-9 * shape.prompt_size / bare
+    allowed = 0.15 if shape.stream else allowed_to_add(bare, shape.prompt_size) / bare
     micros = f"{bare / shape.tokens * 1e6:.1f}" if shape.stream else f"{bare * 1e6:,.0f}"
     return f"{share:+.0%} of {micros}" + " (over)" * (share > allowed and not shape.check)
 

@@ -31,6 +31,10 @@ def tokens(count, *, cjk=False):
     return [rng.choice(HANZI) if cjk else " " + rng.choice(WORDS) for _ in range(count - 1)] + ["."]
 
 
+def prompt(size):
+    return ("A line of the prompt, with a few words in it.\n" * size)[:size]
+
+
 def _sse(event):
     name = f"event: {event['type']}\n" if "type" in event else ""
     return (
