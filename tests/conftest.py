@@ -3,6 +3,9 @@ import os
 
 import pytest
 
+from lastword.repair import memory
+from lastword.testing import FakeProvider
+
 # No test may look for credentials, price lists or telemetry endpoints off this machine.
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
@@ -21,3 +24,10 @@ os.environ.update(
 def default_log_level():
     """Commands quieten the logger for their process, which in a test is everyone's."""
     logging.getLogger("lastword").setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def fake():
+    memory.forget()
+    with FakeProvider(strict=True) as provider:
+        yield provider

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
 _decode_object = msgspec.json.Decoder(Json).decode
-_skim = msgspec.json.Decoder(msgspec.Raw).decode
+skim = msgspec.json.Decoder(msgspec.Raw).decode
 _encode = msgspec.json.Encoder().encode
 _BEFORE_JSON = re.compile(r"\s*(?:```(?:json)?\s*)?")
 _OPENS_STRUCTURE = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["{\[]|-?[\d.]+\s*,)')
@@ -83,7 +83,7 @@ def is_unclosed(text: bytes | str) -> bool:
     """Whether the text is JSON as far as it goes, and ends too soon."""
     data = text.encode(errors="replace") if isinstance(text, str) else text
     try:
-        _skim(data)
+        skim(data)
     except (ValueError, RecursionError) as error:
         # A number that stops after its sign, point or exponent is reported as invalid.
         return "truncated" in str(error) or (data[-1:] in b"-+.eE" and is_unclosed(data + b"0"))

@@ -11,18 +11,12 @@ from botocore.exceptions import ClientError, ConnectionClosedError
 from botocore.stub import Stubber
 
 import lastword
-from lastword.testing import ALWAYS, TEXT, FakeProvider
+from lastword.testing import ALWAYS, TEXT
 from tests.support.sdks import call, make_client
 
 ROUTES = ["bedrock", "boto-invoke"]
 ONCE = Config(retries={"total_max_attempts": 1})
 MESSAGES = [{"role": "user", "content": [{"text": "Tell me."}]}]
-
-
-@pytest.fixture
-def fake():
-    with FakeProvider(strict=True) as provider:
-        yield provider
 
 
 def test_it_is_guarded_in_place_and_alone(fake):

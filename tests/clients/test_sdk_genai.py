@@ -18,12 +18,6 @@ from tests.support.sdks import acall, call, make_client
 SMALL = {"max_output_tokens": 20}
 
 
-@pytest.fixture
-def fake():
-    with FakeProvider(strict=True) as provider:
-        yield provider
-
-
 async def test_chats_keep_the_whole_answer_as_history(fake):
     fake.answer(TEXT)
     client = make_client("gemini", fake.url, guard=True)

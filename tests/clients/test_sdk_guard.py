@@ -24,12 +24,6 @@ SDKS = ["openai-chat", "anthropic", "gemini", "gemini-interactions", "cohere", "
 
 
 @pytest.fixture
-def fake():
-    with FakeProvider(strict=True) as provider:
-        yield provider
-
-
-@pytest.fixture
 def run():
     """Calls with a client of either kind. One loop serves a test, as it would a program."""
     with asyncio.Runner() as loop:

@@ -6,20 +6,12 @@ import pytest
 
 import lastword
 from lastword.framing.aws import AwsChunkStream
-from lastword.repair import memory
-from lastword.testing import TEXT, FakeProvider
+from lastword.testing import TEXT
 from tests.support.sdks import make_client
 from tests.support.wire import chat, chunk
 
 NOVA, GPT = "us.amazon.nova-pro-v1:0", "openai.gpt-oss-20b-1:0"
 INTERVENED = {"amazon-bedrock-guardrailAction": "INTERVENED"}
-
-
-@pytest.fixture
-def fake():
-    memory.forget()
-    with FakeProvider(strict=True) as provider:
-        yield provider
 
 
 @pytest.fixture

@@ -1,15 +1,5 @@
 import pytest
 
-from lastword.repair import memory
-from lastword.testing import FakeProvider
-
-
-@pytest.fixture
-def fake():
-    memory.forget()
-    with FakeProvider(strict=True) as provider:
-        yield provider
-
 
 @pytest.fixture
 def written():

@@ -1,7 +1,5 @@
 import pytest
 
-from lastword.testing import FakeProvider
-
 KEY_VARIABLES = (
     "OPENAI_API_KEY",
     "AZURE_OPENAI_API_KEY",
@@ -20,9 +18,3 @@ KEY_VARIABLES = (
 def no_real_keys(monkeypatch):
     for variable in KEY_VARIABLES:
         monkeypatch.delenv(variable, raising=False)
-
-
-@pytest.fixture
-def fake():
-    with FakeProvider(strict=True) as provider:
-        yield provider

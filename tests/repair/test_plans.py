@@ -141,7 +141,7 @@ PLANS = [
     ([streamed('"a": 12')], STREAM | {"messages": [{"role": "assistant", "content": "{"}]}, {}, [...]),
     ([streamed("<think>" + TEXT), IGNORES], STREAM, {}, ["probe 5", "replay 100"]),
     ([DROP, IGNORES, streamed(TEXT + ".", "stop"), streamed(TEXT + ".", "stop")], STREAM, {}, ["probe 5", "quote 100", "replay 100", "repaired"]),
-    # What was written before a continuation counts towards what a replay must outgrow
+    # A replay must outgrow the largest budget that has proved too small
     ([streamed(reason="length", tokens=100), HONOURS, streamed(" after" + MORE, "length", 150), OTHER], STREAM | {"temperature": 0}, {"max_requests": 9, "max_repair_tokens": 600}, ["probe 5", "prefill 595", "prefill 445", "quote 438"]),
     ([cut(100), cut(150, "")], AS_JSON, {"max_repair_tokens": 2000}, ["raise_budget 2000", spent("max_repair_tokens", "2,000")]),
     ([streamed("", "tool_calls", 30), streamed("", "error", 30)], STREAM, {"max_repair_tokens": 120}, ["resend 100", "resend 90 after 0.5"]),

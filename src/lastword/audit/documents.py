@@ -10,11 +10,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, cast
 
-import msgspec
-
 from lastword.audit.answer import Unreadable
 from lastword.audit.formats import is_stream
-from lastword.jsontext import is_unclosed
+from lastword.jsontext import is_unclosed, skim
 from lastword.limits import MIB
 
 LARGEST_RECORD = 16 * MIB
@@ -39,7 +37,6 @@ _LOOK_AHEAD = 1 << 17
 _LEAST_WINDOW = 4096
 _LONGEST_INDENT = 200
 _parse = json.JSONDecoder(strict=False).raw_decode
-_skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class _Lost(Unreadable):
@@ -147,7 +144,7 @@ class Document:
                 return None
             if not more and size >= MIB:
                 with suppress(ValueError, RecursionError):
-                    return len(_skim(window))
+                    return len(skim(window))
             try:
                 # Latin-1 keeps a character to a byte.
                 return _parse(str(window, "latin-1"))[1]

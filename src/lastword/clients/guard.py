@@ -27,6 +27,7 @@ _GUARDABLE = (
     "boto3's bedrock-runtime client, and httpx and httpx2 clients. Give a framework one of those, "
     "or lastword.http_client()."
 )
+_UNKNOWN_INSIDES = "It is no client, or is of a version that lastword does not know."
 
 
 def guard(client: Client, policy: Policy | None = None, **fields: Unpack[PolicyFields]) -> Client:
@@ -44,12 +45,10 @@ def guard(client: Client, policy: Policy | None = None, **fields: Unpack[PolicyF
 
     try:
         guarded: Client = _guard(client, choose_policy)
-    except (Unguardable, AttributeError, TypeError) as obstacle:
-        why = f"{obstacle} " if isinstance(obstacle, Unguardable) and obstacle.args else ""
-        cause = None if isinstance(obstacle, Unguardable) else obstacle
-        if cause:
-            why = "It is no client, or is of a version that lastword does not know. "
-        raise TypeError(f"lastword cannot guard {_described(client)}. {why}{_GUARDABLE}") from cause
+    except Unguardable as obstacle:
+        raise _refusal(client, str(obstacle)) from None
+    except (AttributeError, TypeError) as surprise:
+        raise _refusal(client, _UNKNOWN_INSIDES) from surprise
     return guarded
 
 
@@ -63,6 +62,11 @@ def _guard(client: object, choose_policy: ChoosePolicy) -> Any:
                 guard_client: Callable[..., Any] = module.guard_client
                 return guard_client(client, package, choose_policy)
     raise Unguardable
+
+
+def _refusal(client: object, why: str) -> TypeError:
+    sentences = (f"lastword cannot guard {_described(client)}.", why, _GUARDABLE)
+    return TypeError(" ".join(filter(None, sentences)))
 
 
 def _described(thing: object) -> str:

@@ -74,11 +74,8 @@ class Evidence(Struct):
 
     @property
     def visible_text_fills_cap(self) -> bool:
-        spent = self.spent
-        if not spent or spent < LEAST_TELLING_CAP:
-            return False
-        cap = self.cap
-        if not cap or cap < LEAST_TELLING_CAP or spent < cap or self.choice.has_media:
+        cap, spent = self.cap, self.spent
+        if not cap or not spent or cap < LEAST_TELLING_CAP or spent < cap or self.choice.has_media:
             return False
         if spent == cap:
             return True

@@ -69,7 +69,7 @@ def read_body(
         raise LimitExceeded(f"The response is larger than {LIMITS.response:,} bytes.")
     start = body.lstrip(BLANK)
     failed = status is not None and status >= 400
-    if (whole := _one_object(start)) is not None and not _is_first_line(whole):
+    if (whole := _one_object(start)) is not None:
         return read_object(whole, dialect, status, likely)
     if failed and not _STREAM_START.match(start):
         return read_object(error_body(start), dialect, status, likely)
@@ -110,8 +110,7 @@ def read_into(reader: Reader, body: bytes) -> bool:
     """Reads a body that should be buffered, and says whether it is one JSON object."""
     try:
         reader.body = standard_object(body)
-        whole = reader.body or _one_object(body.lstrip(BLANK))
-        if whole is not None and not _is_first_line(whole):
+        if (whole := _one_object(body.lstrip(BLANK), reader.body)) is not None:
             reader.take(whole)
         else:
             reading = EventReading()
@@ -146,21 +145,17 @@ def may_open_response(head: bytes) -> bool:
     return start[:1] in b"{[" or bool(_STREAM_START.match(start))
 
 
-def _one_object(start: bytes) -> Json | None:
+def _one_object(start: bytes, decoded: Json | None = None) -> Json | None:
     if start[:1] != b"{":
         return None
     try:
-        whole: Json = loads(start)
+        whole: Json = decoded or loads(start)
     except TooDeep:
         raise LimitExceeded("The JSON is nested too deeply to read.") from None
     except ValueError:
         return None
-    return whole
-
-
-def _is_first_line(event: Json) -> bool:
-    """Of a stream of lines that is cut after it."""
-    return event.get("is_finished") is False
+    # A stream of lines that is cut after the first one.
+    return None if whole.get("is_finished") is False else whole
 
 
 def _read_frames(body: bytes, reading: EventReading) -> bool:

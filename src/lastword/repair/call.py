@@ -192,9 +192,9 @@ class Call:
             return structs.replace(done, unread=attempt.over and not body)
         if (draft := self._draft) and draft is self._reading:
             draft.take_stock()
-            if attempt.joined and attempt.verdict.complete:
-                return self._deliver(draft, "repaired")
             if attempt.joined:
+                if attempt.verdict.complete:
+                    return self._deliver(draft, "repaired")
                 attempt.resumed = attempt.request.resumed(attempt.reader)
                 if outcome := outcome_if_wanted(attempt, self.request, self.policy):
                     return self._deliver(draft, outcome)
