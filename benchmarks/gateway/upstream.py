@@ -8,7 +8,7 @@ import socket
 import struct
 
 from benchmarks import streams
-from lastword.repair.continuation import PROBE_QUESTION
+from lastword.repair.seams.continuation import PROBE_QUESTION
 
 # No word comes twice: LiteLLM ends a stream that repeats itself.
 WORDS = [f" fox{number}" for number in range(1000)]

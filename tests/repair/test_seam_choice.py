@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from lastword.repair.continuation import PROBE_PREFILL, choose, honours_prefill
+from lastword.repair.seams.continuation import PROBE_PREFILL, choose, honours_prefill
 from tests.repair.test_seam_quotes import ANSWERS
 
 MID_SENTENCE = "The sky is blue by day. At sunset it turns a deep"

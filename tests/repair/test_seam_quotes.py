@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from lastword.repair import landmarks
-from lastword.repair.continuation import WORDINGS, choose
+from lastword.repair.seams import landmarks
+from lastword.repair.seams.continuation import WORDINGS, choose
 from tests.support import shared
 
 ANSWERS = {

@@ -11,7 +11,7 @@ import pytest
 
 import lastword
 from lastword.dialects.problems import problem_in
-from lastword.repair.continuation import PROBE_PREFILL, PROBE_QUESTION, honours_prefill
+from lastword.repair.seams.continuation import PROBE_PREFILL, PROBE_QUESTION, honours_prefill
 from lastword.testing import TEXT, FakeProvider
 from tests.testing.raw import USER, WIRES, post
 

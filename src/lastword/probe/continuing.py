@@ -7,7 +7,7 @@ from lastword.probe import questions
 from lastword.probe.asker import Asker
 from lastword.probe.exchange import Exchange
 from lastword.probe.report import Check, Status
-from lastword.repair import continuation
+from lastword.repair.seams import continuation
 
 PREFILL, QUOTE = "prefill", "quoted_tail"
 QUOTE_TRIES = 2  # What a guard's default bound leaves for the first seam.

@@ -7,7 +7,7 @@ from lastword.probe import questions, rehearsal
 from lastword.probe.asker import Asker
 from lastword.probe.exchange import Exchange
 from lastword.probe.report import Check, Status
-from lastword.repair.landmarks import ends_sentence
+from lastword.repair.seams.landmarks import ends_sentence
 
 _REASONED = "reasoning took the budget; turn it off with --extra"
 _CAUGHT = "A guard catches this, but a plain SDK call passes it as whole"

@@ -15,7 +15,7 @@ from lastword.probe.labels import Labels
 from lastword.probe.report import Check, Cost, Report, Unreachable
 from lastword.probe.target import Target
 from lastword.probe.verdict import policy_for, with_sides
-from lastword.repair.continuation import PROBE_TOKENS
+from lastword.repair.seams.continuation import PROBE_TOKENS
 
 LONGEST_WAIT = 3600.0
 

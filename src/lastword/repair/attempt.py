@@ -10,7 +10,7 @@ from lastword.dialects.reader import Reader
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
 from lastword.record import Action, AttemptRecord
-from lastword.repair.seam import Seam
+from lastword.repair.seams.text import Seam
 
 UNEDITABLE = "The request or the response is not shaped as its API documents."
 BLOCKED = (Finish.CONTENT_FILTER, Finish.REFUSAL)

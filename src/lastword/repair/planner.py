@@ -10,13 +10,13 @@ from lastword.jsontext import loads, opens_structure
 from lastword.modeltext import HALF_CHARACTER
 from lastword.policy import OnLength, Policy
 from lastword.record import Action
-from lastword.repair import continuation
 from lastword.repair.attempt import Attempt
 from lastword.repair.budget import Budget, NoRepair
 from lastword.repair.draft import Draft
 from lastword.repair.memory import knowledge_of
 from lastword.repair.remedies import Remedy, remedy_for
-from lastword.repair.seam import ReplaySeam
+from lastword.repair.seams import continuation
+from lastword.repair.seams.text import ReplaySeam
 
 _FIRST_BACKOFF = 0.5
 _WORDS_PER_TOKEN = 0.5  # About two thirds of the true rate, since models overshoot.

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lastword.dialects.compose import Composer, Message
-from lastword.repair.continuation import PROBE_PREFILL, PROBE_QUESTION
-from lastword.repair.landmarks import shared_length
+from lastword.repair.seams.continuation import PROBE_PREFILL, PROBE_QUESTION
+from lastword.repair.seams.landmarks import shared_length
 from lastword.testing.received import Kind
 from lastword.testing.script import Turn
 from lastword.testing.unscripted import unscripted_turn

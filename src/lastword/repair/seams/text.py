@@ -10,8 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator
 
 from lastword.modeltext import LONGEST_TAG, THINK, THINK_END
-from lastword.repair import landmarks
-from lastword.repair.overlap import Overlap, Quotation
+from lastword.repair.seams import landmarks
+from lastword.repair.seams.overlap import Overlap, Quotation
 
 Reading = Generator[int, None, str | None]
 """Yields the length of reply that it waits for; returns the new text, or None for no join."""

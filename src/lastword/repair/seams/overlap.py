@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from lastword.repair import landmarks
-from lastword.repair.landmarks import letters
+from lastword.repair.seams import landmarks
+from lastword.repair.seams.landmarks import letters
 
 # Letters that an overlap shorter than the tail needs.
 _FRAGMENT = 10  # from the middle of a sentence, where only a repetition would begin

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lastword.modeltext import HALF_CHARACTER, is_thinking
-from lastword.repair import landmarks
-from lastword.repair.overlap import Quotation
-from lastword.repair.seam import BlankSeam, PrefillSeam, QuoteSeam, ReplaySeam, Seam
+from lastword.repair.seams import landmarks
+from lastword.repair.seams.overlap import Quotation
+from lastword.repair.seams.text import BlankSeam, PrefillSeam, QuoteSeam, ReplaySeam, Seam
 
 PROBE_QUESTION = "Count from 1 to 10, separated by commas."
 PROBE_PREFILL = "1, 2, 3, 4,"
