@@ -307,5 +307,5 @@ def test_a_reason_cannot_steer_the_terminal(fake):
 
 
 def test_importing_lastword_or_its_command_line_loads_no_probe():
-    code = "import sys, lastword.cli.main; print([m for m in sys.modules if 'asking' in m])"
+    code = "import sys, lastword.cli.main; print([m for m in sys.modules if 'probe.apis' in m])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -5,9 +5,9 @@ from typing import Any
 
 import httpx2
 
-from lastword.dialects.asking import Tool
 from lastword.dialects.request import Path, Request
 from lastword.ending import Finish
+from lastword.probe.apis import Tool
 from lastword.probe.exchange import Exchange
 from lastword.probe.report import Cost
 from lastword.probe.target import Target

@@ -1,6 +1,6 @@
 """What all the answers together show: their last events, their usage, and the cap."""
 
-from lastword.dialects.asking import USAGE_OPTION
+from lastword.probe.apis import USAGE_OPTION
 from lastword.probe.asker import Asker
 from lastword.probe.exchange import TIMEOUT_STATUSES, Exchange
 from lastword.probe.report import Check, Status

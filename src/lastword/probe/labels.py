@@ -1,9 +1,9 @@
 """Does the route's own reason tell a cut answer from a whole one?"""
 
-from lastword.dialects.asking import Tool
 from lastword.ending import WHOLE, Finish
 from lastword.jsontext import is_unclosed
 from lastword.probe import questions, rehearsal
+from lastword.probe.apis import Tool
 from lastword.probe.asker import Asker
 from lastword.probe.exchange import Exchange
 from lastword.probe.report import Check, Status

@@ -1,6 +1,6 @@
 """What the probe asks, and the caps that it asks with."""
 
-from lastword.dialects.asking import Tool
+from lastword.probe.apis import Tool
 
 # Prose, so that a cut leaves a sentence open and a continuation has words to repeat.
 ESSAY = "Write a long essay, of 500 words or more, about the history of lighthouses."

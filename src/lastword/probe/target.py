@@ -7,8 +7,8 @@ from urllib.parse import unquote, unquote_plus
 
 import httpx2
 
-from lastword.dialects.asking import Api, Key, api_at, api_named, usual_dialect
 from lastword.dialects.request import Route
+from lastword.probe.apis import Api, Key, api_at, api_named, usual_dialect
 
 HIDDEN = "..."
 _PLAIN_SEGMENT = re.compile(r"[a-z][a-z._-]{0,15}|v\d\w{0,7}|")

@@ -5,7 +5,7 @@ with FakeProvider() as fake:
     client = OpenAI(base_url=fake.url, api_key="fake")
 """
 
-from lastword.dialects.compose import Message
+from lastword.testing.dialects.composer import Message
 from lastword.testing.faults import FAULT_HEADER, FAULTS
 from lastword.testing.provider import FakeProvider
 from lastword.testing.received import Received

@@ -3,7 +3,7 @@
 from hashlib import sha256
 from itertools import pairwise
 
-from lastword.dialects.compose import Composer, Message
+from lastword.testing.dialects.composer import Composer, Message
 
 _HALF = 16
 

@@ -4,11 +4,11 @@ import json
 import threading
 from typing import Any, Self, get_args
 
-from lastword.dialects.compose import TOKEN, Message
-from lastword.dialects.composers import sdk_environment
+from lastword.testing.dialects import sdk_environment
+from lastword.testing.dialects.composer import TOKEN, Message
 from lastword.testing.faults import fault_named
-from lastword.testing.gauge import Gauge
-from lastword.testing.model import Prefill
+from lastword.testing.generation import Prefill
+from lastword.testing.open_count import OpenCount
 from lastword.testing.received import Received
 from lastword.testing.responder import Responder, Settings
 from lastword.testing.script import Turn
@@ -58,7 +58,7 @@ class FakeProvider(Settings):
         self.fault = fault
         self.keep = keep
         self._responder = Responder(self)
-        self._connections, self._responses = Gauge(), Gauge()
+        self._connections, self._responses = OpenCount(), OpenCount()
         self._server: Server | None = None
         self._starting = threading.RLock()
 

@@ -7,15 +7,15 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from lastword.dialects import may_generate, request_for
-from lastword.dialects.compose import Answer, Composer, End, Failure, Message, tokens_in
-from lastword.dialects.composers import composer_for, model_list
 from lastword.dialects.request import Route
 from lastword.jsontext import dumps, loads
-from lastword.testing import wire
-from lastword.testing.director import Cue, Director
+from lastword.testing import replies
+from lastword.testing.dialects import composer_for, model_list
+from lastword.testing.dialects.composer import Answer, Composer, End, Failure, Message, tokens_in
 from lastword.testing.faults import FAULT_HEADER, FAULTS, fault_named, is_fault
+from lastword.testing.generation import Generation, Prefill
 from lastword.testing.history import check_history, reject
-from lastword.testing.model import Generation, Prefill
+from lastword.testing.matching import Match, TurnMatcher
 from lastword.testing.received import Received
 from lastword.testing.script import ALWAYS, Fault, Turn
 
@@ -50,19 +50,21 @@ class Responder:
         with self._lock:
             self.requests: list[Received] = []
             self.conversations: dict[str, list[Message]] = {}
-            self._director = Director()
+            self._matcher = TurnMatcher()
             self._armed = False
 
     def add(self, turn: Turn) -> Turn:
         with self._lock:
-            self._director.add(turn)
+            self._matcher.add(turn)
         return turn
 
     def take_crash(self) -> Exception | None:
         crash, self._crash = self._crash, None
         return crash
 
-    def respond(self, method: str, target: str, headers: dict[str, str], body: bytes) -> wire.Reply:
+    def respond(
+        self, method: str, target: str, headers: dict[str, str], body: bytes
+    ) -> replies.Reply:
         path, _, query = target.partition("?")
         received = Received(method, unquote(path), query, headers, body)
         with suppress(ValueError):
@@ -80,10 +82,10 @@ class Responder:
         received.status = reply.status
         return reply._replace(headers=reply.headers | {MOCK_HEADER: "1"})
 
-    def _route(self, received: Received) -> wire.Reply:
+    def _route(self, received: Received) -> replies.Reply:
         path = received.path
         if received.method == "GET" and (models := model_list(path, ["fake", *FAULTS])):
-            return wire.plain(200, dumps(models))
+            return replies.plain(200, dumps(models))
         if received.method != "POST" or not may_generate(path):
             return _error(404, "The fake provider only generates and lists models.")
         if not isinstance(received.json, dict):
@@ -96,34 +98,36 @@ class Responder:
         try:
             return self._generate(composer, received)
         except Failure as failure:
-            return wire.rejection(composer, failure)
+            return replies.rejection(composer, failure)
 
-    def _generate(self, composer: Composer, received: Received) -> wire.Reply:
+    def _generate(self, composer: Composer, received: Received) -> replies.Reply:
         settings, request = self.settings, composer.request
         messages = self._conversation(composer)
         prompt = sum(tokens_in(message.text) for message in messages) or 1
         room, full = self._room(composer, prompt)
         delay, stall = _seconds(received, PACE_HEADER), _seconds(received, STALL_HEADER)
-        cue = self._cue(composer, messages, received)
-        fault = next((fault for fault in cue.play.turn.faults if fault.times), None)
+        match = self._match(composer, messages, received)
+        fault = next((fault for fault in match.progress.turn.faults if fault.times), None)
         if fault:
             fault.times -= fault.times != ALWAYS
             received.fault = fault.kind
-            if wire.is_http_error(fault, request.stream):
-                return wire.rejection(composer, wire.failure_of(fault, composer), fault)
-        missing = cue.play.missing
+            if replies.is_http_error(fault, request.stream):
+                return replies.rejection(composer, replies.failure_of(fault, composer), fault)
+        missing = match.progress.missing
         choices = missing if len(missing) == request.count else list(range(request.count))
         pending = messages[-1].server_calls
-        generation = Generation(composer, cue, fault, settings.prefill, room, full, pending)
+        generation = Generation(composer, match, fault, settings.prefill, room, full, pending)
         answer = generation.answer(choices, prompt)
-        self._remember(composer, cue, fault, messages, answer, choices)
-        pace = wire.Pace(settings.chunk, settings.delay if delay is None else delay, settings.split)
+        self._remember(composer, match, fault, messages, answer, choices)
+        pace = replies.Pace(
+            settings.chunk, settings.delay if delay is None else delay, settings.split
+        )
         if stall and not fault:
             fault = Fault("stall", times=1, at=1, seconds=stall)
         if request.stream:
-            return wire.streamed(composer, answer, fault, pace, received)
+            return replies.streamed(composer, answer, fault, pace, received)
         received.output_tokens = answer.output_tokens
-        return wire.buffered(composer, answer, fault, pace)
+        return replies.buffered(composer, answer, fault, pace)
 
     def _conversation(self, composer: Composer) -> list[Message]:
         messages = composer.messages()
@@ -154,45 +158,51 @@ class Responder:
                 return window - prompt, "window"
         return room, "length"
 
-    def _cue(self, composer: Composer, messages: list[Message], received: Received) -> Cue:
+    def _match(self, composer: Composer, messages: list[Message], received: Received) -> Match:
         model = composer.model.rpartition("/")[2]
         chosen = received.headers.get(FAULT_HEADER) or (model if is_fault(model) else "")
         try:
             add_fault = fault_named(chosen) if chosen else lambda turn: turn
         except ValueError as error:
             raise Failure(400, str(error)) from None
-        cue = self._director.cue(composer, messages, chosen, add_fault)
-        received.kind = cue.kind
-        if self.settings.prefill == "reject" and cue.kind in ("prefill", "probe"):
+        match = self._matcher.match(composer, messages, chosen, add_fault)
+        received.kind = match.kind
+        if self.settings.prefill == "reject" and match.kind in ("prefill", "probe"):
             reject(composer, "prefill")
-        if self.settings.fault and not self._armed and cue.kind != "probe":
+        if self.settings.fault and not self._armed and match.kind != "probe":
             self._armed = True
-            fault_named(self.settings.fault)(cue.play.turn)
-        return cue
+            fault_named(self.settings.fault)(match.progress.turn)
+        return match
 
     def _remember(
         self,
         composer: Composer,
-        cue: Cue,
+        match: Match,
         fault: Fault | None,
         messages: list[Message],
         answer: Answer,
         choices: list[int],
     ) -> None:
-        play, first = cue.play, answer.outputs[0]
-        play.paused = first.end == "pause"
-        play.missing = [
+        progress, first = match.progress, answer.outputs[0]
+        progress.paused = first.end == "pause"
+        progress.missing = [
             choice
             for choice, output in zip(choices, answer.outputs, strict=True)
             if output.end not in ("stop", "tool_use") or any(part.cut for part in output.parts)
         ]
         # A reply of the script's own may well be refused, and the client will then try again.
-        doubtful = fault or play.turn.cut_label or (cue.kind == "quote" and play.turn.quote_reply)
+        doubtful = (
+            fault
+            or progress.turn.cut_label
+            or (match.kind == "quote" and progress.turn.quote_reply)
+        )
         # No client asks again for what will always be refused, so the script moves on.
         final = fault and fault.kind in ("filter", "refusal") and fault.times == ALWAYS
         calls = first.of("call")
         names = [name for call in calls for name in (call.id, call.name)]
-        self._director.served(play, names, over=bool(final) or not (play.missing or doubtful))
+        self._matcher.served(
+            progress, names, over=bool(final) or not (progress.missing or doubtful)
+        )
         if composer.PREVIOUS and composer.request.get("store") is not False:
             said = Message("assistant", first.said("text"), [call.id for call in calls])
             self.conversations[composer.id] = [*messages, said]
@@ -208,5 +218,5 @@ def _seconds(received: Received, header: str) -> float | None:
     return float(value)
 
 
-def _error(status: int, message: str) -> wire.Reply:
-    return wire.plain(status, dumps({"error": {"message": message}, "message": message}))
+def _error(status: int, message: str) -> replies.Reply:
+    return replies.plain(status, dumps({"error": {"message": message}, "message": message}))

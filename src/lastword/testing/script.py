@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from lastword.dialects.compose import TOKEN
+from lastword.testing.dialects.composer import TOKEN
 
 ALWAYS = sys.maxsize
 """For `times`: every request."""

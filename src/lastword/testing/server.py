@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from lastword.limits import MIB
-from lastword.testing.gauge import Gauge
-from lastword.testing.wire import Reply
+from lastword.testing.open_count import OpenCount
+from lastword.testing.replies import Reply
 
 Respond = Callable[[str, str, dict[str, str], bytes], Reply]
 """From the method, the path with its query, the headers and the body."""
@@ -25,7 +25,7 @@ _BEFORE_RESET = 0.03
 
 class Server:
     def __init__(
-        self, respond: Respond, host: str, port: int, connections: Gauge, responses: Gauge
+        self, respond: Respond, host: str, port: int, connections: OpenCount, responses: OpenCount
     ) -> None:
         self.respond, self.connections, self.responses = respond, connections, responses
         self.stopping = threading.Event()

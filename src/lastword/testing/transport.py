@@ -9,15 +9,15 @@ from typing import Any, Self
 
 import anyio
 
-from lastword.testing.gauge import Gauge
+from lastword.testing.open_count import OpenCount
+from lastword.testing.replies import Reply, Step
 from lastword.testing.server import Respond
-from lastword.testing.wire import Reply, Step
 
 
 class Transport:
     """Answers in the library of each request, so the same object serves any client."""
 
-    def __init__(self, respond: Respond, responses: Gauge) -> None:
+    def __init__(self, respond: Respond, responses: OpenCount) -> None:
         self._respond, self._responses = respond, responses
 
     def handle_request(self, request: Any) -> Any:
@@ -56,7 +56,7 @@ class Transport:
 
 
 class _Body:
-    def __init__(self, lib: Any, request: Any, reply: Reply, responses: Gauge) -> None:
+    def __init__(self, lib: Any, request: Any, reply: Reply, responses: OpenCount) -> None:
         self.lib, self.request, self.reply, self._responses = lib, request, reply, responses
         self._closed = threading.Event()
         self._counted = threading.Lock()

@@ -4,8 +4,8 @@ import json
 import math
 from typing import Any
 
-from lastword.dialects.compose import Composer, Failure
 from lastword.jsontext import dig
+from lastword.testing.dialects.composer import Composer, Failure
 from lastword.testing.script import Turn
 
 TEXT = (

@@ -1,10 +1,18 @@
 """Composes messages, also as Bedrock's InvokeModel sends them."""
 
 from lastword.dialects.anthropic.write import MessagesWriter
-from lastword.dialects.bedrock.compose import CLAUDE_COMPLAINTS, BedrockErrors
-from lastword.dialects.compose import Answer, Composer, Message, Output, Part, strings_at, text_in
 from lastword.framing import AwsEventStream, Event, Framer
 from lastword.jsontext import Json, objects
+from lastword.testing.dialects.bedrock import CLAUDE_COMPLAINTS, BedrockErrors
+from lastword.testing.dialects.composer import (
+    Answer,
+    Composer,
+    Message,
+    Output,
+    Part,
+    strings_at,
+    text_in,
+)
 
 _NO_CACHE = {"cache_creation_input_tokens": 0, "cache_read_input_tokens": 0}
 # In a message's usage, but not in that of its last delta.

@@ -1,10 +1,18 @@
 """Composes Cohere chat responses, of either version."""
 
 from lastword.dialects.cohere.write import CohereWriter, V1Writer
-from lastword.dialects.compose import Answer, Composer, Message, Output, Part, Tool, strings_at
-from lastword.dialects.openai_chat.compose import function_call
 from lastword.framing import Event
 from lastword.jsontext import Json, dig, objects
+from lastword.testing.dialects.composer import (
+    Answer,
+    Composer,
+    Message,
+    Output,
+    Part,
+    Tool,
+    strings_at,
+)
+from lastword.testing.dialects.openai_chat import function_call
 
 _V1_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array"}
 

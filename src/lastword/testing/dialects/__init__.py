@@ -1,17 +1,17 @@
 """The registry of composers, apart from the dialects' so that only the fake provider loads it."""
 
-from lastword.dialects.anthropic.compose import InvokeComposer, MessagesComposer
 from lastword.dialects.base import Dialect
-from lastword.dialects.bedrock.compose import ConverseComposer
-from lastword.dialects.cohere.compose import CohereComposer, V1Composer
-from lastword.dialects.compose import Composer
-from lastword.dialects.gemini.compose import GeminiComposer
-from lastword.dialects.gemini_interactions.compose import InteractionsComposer
-from lastword.dialects.ollama.compose import GenerateComposer, OllamaComposer
-from lastword.dialects.openai_chat.compose import ChatComposer, CompletionsComposer
-from lastword.dialects.openai_responses.compose import ResponsesComposer
 from lastword.dialects.request import Request
 from lastword.jsontext import Json
+from lastword.testing.dialects.anthropic import InvokeComposer, MessagesComposer
+from lastword.testing.dialects.bedrock import ConverseComposer
+from lastword.testing.dialects.cohere import CohereComposer, V1Composer
+from lastword.testing.dialects.composer import Composer
+from lastword.testing.dialects.gemini import GeminiComposer
+from lastword.testing.dialects.gemini_interactions import InteractionsComposer
+from lastword.testing.dialects.ollama import GenerateComposer, OllamaComposer
+from lastword.testing.dialects.openai_chat import ChatComposer, CompletionsComposer
+from lastword.testing.dialects.openai_responses import ResponsesComposer
 
 # Each extends its dialect's writer; the first that does is the one.
 _COMPOSERS: tuple[type[Composer], ...] = (

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from lastword.dialects.compose import TOKEN, Answer, Composer, End, Output, Part, tokens_in
-from lastword.testing.director import Cue
+from lastword.testing.dialects.composer import TOKEN, Answer, Composer, End, Output, Part, tokens_in
 from lastword.testing.history import signature_of
+from lastword.testing.matching import Match
 from lastword.testing.script import Fault, thoughts
 
 Prefill = Literal["honour", "echo", "ignore", "reject"]
@@ -39,7 +39,7 @@ def size_of(parts: list[Part]) -> int:
 
 class Generation(NamedTuple):
     composer: Composer
-    cue: Cue
+    match: Match
     fault: Fault | None
     prefill: Prefill
     room: int | None
@@ -57,10 +57,10 @@ class Generation(NamedTuple):
         for output in outputs:
             for part in output.of("reasoning"):
                 part.signature = signature_of(part.text)
-            if self.prefill == "echo" and self.cue.kind in ("prefill", "probe"):
+            if self.prefill == "echo" and self.match.kind in ("prefill", "probe"):
                 if not output.of("text"):
                     output.parts.insert(0, Part("text"))
-                output.of("text")[0].text = self.cue.said + output.said("text")
+                output.of("text")[0].text = self.match.said + output.said("text")
         return Answer(outputs, input_tokens, spent, reasoning)
 
     def _output(self, choice: int) -> Output:
@@ -68,26 +68,26 @@ class Generation(NamedTuple):
         output = Output(parts, "tool_use" if parts and parts[-1].kind == "call" else "stop")
         _stop_at_string(output, self.composer.request.stops)
         if self.fault:
-            self._strike(output, self.fault)
+            self._apply_fault(output, self.fault)
         if self.room is not None and size_of(output.parts) > self.room:
             output = Output(_first(output.parts, self.room), self.full)
-            _label(output, self.cue.play.turn.cut_label)
+            _label(output, self.match.progress.turn.cut_label)
         return output
 
     def _parts(self, choice: int) -> list[Part]:
-        cue, turn = self.cue, self.cue.play.turn
+        match, turn = self.match, self.match.progress.turn
         text = turn.texts[choice % len(turn.texts)]
-        same_turn = cue.kind in ("prefill", "probe", "resume")
-        if self.prefill == "ignore" and cue.kind in ("prefill", "probe"):
-            text, same_turn = _IGNORED_PROBE + text if cue.kind == "probe" else text, False
-        elif cue.kind == "quote" and turn.quote_reply:
-            text = turn.quote_reply(cue.tail, text[cue.start :])
+        same_turn = match.kind in ("prefill", "probe", "resume")
+        if self.prefill == "ignore" and match.kind in ("prefill", "probe"):
+            text, same_turn = _IGNORED_PROBE + text if match.kind == "probe" else text, False
+        elif match.kind == "quote" and turn.quote_reply:
+            text = turn.quote_reply(match.tail, text[match.start :])
         else:
-            text = cue.tail + text[cue.start :]
+            text = match.tail + text[match.start :]
         parts = [Part("server_result", id=id) for id in self.pending_calls]
         if turn.thinking and not same_turn:
             parts.append(Part("reasoning", turn.thinking))
-        if cue.kind in ("answer", "tool_result"):
+        if match.kind in ("answer", "tool_result"):
             for position, query in enumerate(turn.searches):
                 parts += self._search(query, position)
         if text:
@@ -113,7 +113,7 @@ class Generation(NamedTuple):
             return fault.at
         return size if fault.kind == "no_reason" else min(size, self.room or size) // 2
 
-    def _strike(self, output: Output, fault: Fault) -> None:
+    def _apply_fault(self, output: Output, fault: Fault) -> None:
         size = size_of(output.parts)
         at = self._place(fault, size)
         # Filler runs one token past the room, so that the cap is what ends it.
@@ -134,7 +134,7 @@ class Generation(NamedTuple):
             output.parts[-1].cut = True
         elif fault.kind in _EARLY_ENDS:
             # Of several choices, and of the rest of an answer, a short one gets through.
-            several = self.composer.request.count > 1 or self.cue.start
+            several = self.composer.request.count > 1 or self.match.start
             if at >= size and several and fault.kind != "no_reason":
                 return
             output.parts, output.end = _first(output.parts, at), _EARLY_ENDS[fault.kind]
@@ -152,7 +152,7 @@ class Generation(NamedTuple):
             parts[-1] = Part("text", parts[-1].text.rstrip())
         output.parts = [part for part in parts if part.text or part.kind != "text"]
         if fault.pending_call:
-            output.parts += self._search("the rest", len(self.cue.play.turn.searches))[:1]
+            output.parts += self._search("the rest", len(self.match.progress.turn.searches))[:1]
 
 
 def _first(parts: list[Part], tokens: int) -> list[Part]:

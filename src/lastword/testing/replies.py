@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from lastword.dialects.compose import TOKEN, Answer, Composer, Failure
 from lastword.jsontext import dumps
-from lastword.testing.model import size_of
+from lastword.testing.dialects.composer import TOKEN, Answer, Composer, Failure
+from lastword.testing.generation import size_of
 from lastword.testing.received import Received
 from lastword.testing.script import Fault
 
@@ -106,13 +106,13 @@ def _events(
             yield framer.closing
             return
         elif fault:
-            yield from _strike(fault, composer.keep_alive())
+            yield from _apply_fault(fault, composer.keep_alive())
             if fault.kind != "stall":
                 return
     received.output_tokens = answer.output_tokens
 
 
-def _strike(fault: Fault, keep_alive: bytes) -> Iterator[Step]:
+def _apply_fault(fault: Fault, keep_alive: bytes) -> Iterator[Step]:
     if fault.kind == "stall":
         seconds = math.inf if fault.seconds is None else float(fault.seconds)
         while keep_alive and fault.keep_alive and seconds > fault.keep_alive:
@@ -133,7 +133,7 @@ def _at_byte(steps: Iterable[Step], byte: int, fault: Fault) -> Iterator[Step]:
                 break
             byte -= len(step)
         yield step
-    yield from _strike(fault, b"")
+    yield from _apply_fault(fault, b"")
     if fault.kind == "stall":
         yield from chain([rest], steps)
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lastword.dialects.compose import Composer, Message
 from lastword.repair.seams.continuation import PROBE_PREFILL, PROBE_QUESTION
 from lastword.repair.seams.landmarks import shared_length
+from lastword.testing.dialects.composer import Composer, Message
 from lastword.testing.received import Kind
 from lastword.testing.script import Turn
 from lastword.testing.unscripted import unscripted_turn
@@ -21,7 +21,7 @@ _TAIL_SLACK = 32
 
 
 @dataclass
-class Play:
+class Progress:
     """One conversation's progress through a turn."""
 
     turn: Turn
@@ -36,8 +36,10 @@ class Play:
     """The choices that were not whole."""
 
 
-class Cue(NamedTuple):
-    play: Play
+class Match(NamedTuple):
+    """The turn that a request is for, and where in it the reply starts."""
+
+    progress: Progress
     kind: Kind
     said: str = ""
     """The answer so far, as the request has it."""
@@ -47,7 +49,9 @@ class Cue(NamedTuple):
     """What the reply is to repeat first."""
 
 
-class Director:
+class TurnMatcher:
+    """Owns the script's turns, and the conversations that have not finished theirs."""
+
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self._openings: list[Turn] = []
@@ -56,7 +60,7 @@ class Director:
         self._served: set[Turn] = set()
         self._callers: dict[str, Turn] = {}
         """By the id, and by the name, of each call made."""
-        self._unfinished: list[Play] = []
+        self._unfinished: list[Progress] = []
 
     def add(self, turn: Turn) -> None:
         self.turns.append(turn)
@@ -65,50 +69,50 @@ class Director:
         if not earlier or not earlier[0].calls or earlier[0] in self._served:
             self._openings.append(turn)
 
-    def cue(
+    def match(
         self, composer: Composer, messages: list[Message], fault: str, arm: Callable[[Turn], object]
-    ) -> Cue:
+    ) -> Match:
         """`arm` is given an unscripted turn when it is made."""
         if [message.text for message in messages[-2:]] == [PROBE_QUESTION, PROBE_PREFILL]:
-            return Cue(Play(Turn(_COUNTING)), "probe", PROBE_PREFILL, len(PROBE_PREFILL))
+            return Match(Progress(Turn(_COUNTING)), "probe", PROBE_PREFILL, len(PROBE_PREFILL))
         prompt, bare = _text_of(messages), composer.bare_prompt
         # Without a script, the same prompt with other tools or another format is another turn.
         wants = (composer.tools(), composer.request.wants_json, composer.schema())
         key = () if self.turns else (fault, *wants)
-        for play in reversed(self._unfinished):
-            follows = play.key == key and prompt.startswith(play.prompt)
-            if follows and (cue := _takes_up(play, messages, prompt, bare)):
-                return cue
+        for progress in reversed(self._unfinished):
+            follows = progress.key == key and prompt.startswith(progress.prompt)
+            if follows and (match := _takes_up(progress, messages, prompt, bare)):
+                return match
         after_tool = messages[-1].role == "tool"
         turns = self.turns or [unscripted_turn(composer, after_tool)]
         # A client may also bring part of an answer that was cut on its way, by a proxy say.
         for turn in turns:
-            play = Play(turn, key)
-            cue = _in_prompt(play, prompt) if bare else _continues(play, messages)
-            if cue and 0 < cue.start < len(turn.texts[0]):
-                question = messages[: -1 if cue.kind == "prefill" else -2]
-                return cue if bare else self._begin(cue, question)
+            progress = Progress(turn, key)
+            match = _in_prompt(progress, prompt) if bare else _continues(progress, messages)
+            if match and 0 < match.start < len(turn.texts[0]):
+                question = messages[: -1 if match.kind == "prefill" else -2]
+                return match if bare else self._begin(match, question)
         if self.turns:
             turn = (after_tool and self._after_result(messages)) or self._next_opening()
         else:
             arm(turn := turns[0])
-        play = Play(turn, key)
+        progress = Progress(turn, key)
         if messages[-1].role == "assistant":
-            return self._begin(Cue(play, "prefill", messages[-1].text), messages[:-1])
-        return self._begin(Cue(play, "tool_result" if after_tool else "answer"), messages)
+            return self._begin(Match(progress, "prefill", messages[-1].text), messages[:-1])
+        return self._begin(Match(progress, "tool_result" if after_tool else "answer"), messages)
 
-    def served(self, play: Play, calls: list[str], *, over: bool) -> None:
-        if play.turn in self.turns:
-            self._served.add(play.turn)
-            self._callers |= dict.fromkeys(calls, play.turn)
+    def served(self, progress: Progress, calls: list[str], *, over: bool) -> None:
+        if progress.turn in self.turns:
+            self._served.add(progress.turn)
+            self._callers |= dict.fromkeys(calls, progress.turn)
         if over:
-            self._unfinished = [other for other in self._unfinished if other is not play]
+            self._unfinished = [other for other in self._unfinished if other is not progress]
 
-    def _begin(self, cue: Cue, question: list[Message]) -> Cue:
-        cue.play.prompt, cue.play.length = _text_of(question), len(question)
-        self._unfinished.append(cue.play)
+    def _begin(self, match: Match, question: list[Message]) -> Match:
+        match.progress.prompt, match.progress.length = _text_of(question), len(question)
+        self._unfinished.append(match.progress)
         del self._unfinished[:-_MAX_UNFINISHED]
-        return cue
+        return match
 
     def _next_opening(self) -> Turn:
         self._opened = min(self._opened + 1, len(self._openings))
@@ -128,46 +132,48 @@ def _text_of(messages: list[Message]) -> str:
     return "\0".join("".join(message.results) + message.text for message in messages)
 
 
-def _takes_up(play: Play, messages: list[Message], prompt: str, bare: bool) -> Cue | None:
-    """The cue, if this request sends an unfinished one again or asks for the rest of it."""
-    added = len(messages) - play.length
+def _takes_up(progress: Progress, messages: list[Message], prompt: str, bare: bool) -> Match | None:
+    """The match, if this request sends an unfinished one again or asks for the rest of it."""
+    added = len(messages) - progress.length
     if added:
-        return _continues(play, messages) if added in (1, 2) else None
-    text, rest = play.turn.texts[0], prompt[len(play.prompt) :]
+        return _continues(progress, messages) if added in (1, 2) else None
+    text, rest = progress.turn.texts[0], prompt[len(progress.prompt) :]
     if bare and rest and text.startswith(rest):
-        return Cue(play, "continue", rest, len(rest))
-    if bare and (cue := _in_prompt(play, rest)):
-        return cue
+        return Match(progress, "continue", rest, len(rest))
+    if bare and (match := _in_prompt(progress, rest)):
+        return match
     # An instruction may have been added, but "Question 10" is not "Question 1" again.
     if rest[:1].strip():
         return None
-    return Cue(play, "tool_result" if messages[-1].role == "tool" else "answer")
+    return Match(progress, "tool_result" if messages[-1].role == "tool" else "answer")
 
 
-def _in_prompt(play: Play, prompt: str) -> Cue | None:
+def _in_prompt(progress: Progress, prompt: str) -> Match | None:
     """For APIs without turns, where the answer so far and any instruction extend the prompt."""
-    text = play.turn.texts[0]
+    text = progress.turn.texts[0]
     if (at := prompt.find(text[:_OPENING])) < 0:
         return None
     said = text[: shared_length(text, prompt[at:])]
     if at + len(said) == len(prompt):
-        return Cue(play, "continue", said, len(said))
-    return _quoted(play, prompt[at + len(said) :], len(said))
+        return Match(progress, "continue", said, len(said))
+    return _quoted(progress, prompt[at + len(said) :], len(said))
 
 
-def _continues(play: Play, messages: list[Message]) -> Cue | None:
-    text, last = play.turn.texts[0], messages[-1]
+def _continues(progress: Progress, messages: list[Message]) -> Match | None:
+    text, last = progress.turn.texts[0], messages[-1]
     if last.role == "assistant":
-        return Cue(play, "resume" if play.paused else "prefill", last.text, _reach(text, last.text))
+        return Match(
+            progress, "resume" if progress.paused else "prefill", last.text, _reach(text, last.text)
+        )
     if last.role != "user" or len(messages) < 2 or messages[-2].role != "assistant":
         return None
     said = messages[-2].text
     start = _reach(text, said)
     # After a reply that strayed, what was said is no longer the start of the text.
     reach = start or (len(said) if text[:_OPENING] in said else 0)
-    if cue := _quoted(play, last.text, reach):
-        return cue
-    return Cue(play, "continue", said, start) if start and _GO_ON.search(last.text) else None
+    if match := _quoted(progress, last.text, reach):
+        return match
+    return Match(progress, "continue", said, start) if start and _GO_ON.search(last.text) else None
 
 
 def _reach(text: str, said: str) -> int:
@@ -178,9 +184,9 @@ def _reach(text: str, said: str) -> int:
     return len(said) - at if at >= 0 and text.startswith(said[at:]) else 0
 
 
-def _quoted(play: Play, instruction: str, reach: int) -> Cue | None:
+def _quoted(progress: Progress, instruction: str, reach: int) -> Match | None:
     """Finds the longest end of the instruction in the part of the text that has been said."""
-    text = play.turn.texts[0]
+    text = progress.turn.texts[0]
     instruction, said = instruction.rstrip(), text[:reach]
     low, high = 0, min(len(instruction), len(said))
     while low < high:
@@ -192,4 +198,4 @@ def _quoted(play: Play, instruction: str, reach: int) -> Cue | None:
     end = said.rfind(tail) + len(tail)
     if len(tail) < _SHORTEST_TAIL or end < len(said.rstrip()) - _TAIL_SLACK:
         return None
-    return Cue(play, "quote", said, end, tail)
+    return Match(progress, "quote", said, end, tail)

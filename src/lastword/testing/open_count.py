@@ -3,7 +3,7 @@
 from threading import Condition
 
 
-class Gauge:
+class OpenCount:
     def __init__(self) -> None:
         self.open = 0
         self.total = 0

@@ -2,9 +2,9 @@
 
 import time
 
-from lastword.dialects.compose import Answer, Composer, Message, Output, Part, strings_at
 from lastword.dialects.ollama.write import GenerateWriter, OllamaWriter
 from lastword.jsontext import Json, objects
+from lastword.testing.dialects.composer import Answer, Composer, Message, Output, Part, strings_at
 
 _DURATIONS = ("total_duration", "load_duration", "prompt_eval_duration", "eval_duration")
 

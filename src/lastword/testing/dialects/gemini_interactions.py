@@ -2,10 +2,18 @@
 
 from typing import Any
 
-from lastword.dialects.compose import Answer, Composer, Message, Output, Part, strings_at, text_in
-from lastword.dialects.gemini.compose import GOOGLE_COMPLAINTS, GeminiComposer
 from lastword.dialects.gemini_interactions.write import InteractionsWriter
 from lastword.jsontext import Json, dig
+from lastword.testing.dialects.composer import (
+    Answer,
+    Composer,
+    Message,
+    Output,
+    Part,
+    strings_at,
+    text_in,
+)
+from lastword.testing.dialects.gemini import GOOGLE_COMPLAINTS, GeminiComposer
 
 _FILTERED = {"code": "content_filter", "message": "Output blocked by content filtering policy."}
 

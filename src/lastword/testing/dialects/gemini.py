@@ -1,6 +1,9 @@
 """Composes generateContent responses."""
 
-from lastword.dialects.compose import (
+from lastword.dialects.gemini.write import GeminiWriter
+from lastword.framing import DONE, Event, Framer, JsonArray
+from lastword.jsontext import Json, dig, objects
+from lastword.testing.dialects.composer import (
     Answer,
     Composer,
     Message,
@@ -10,9 +13,6 @@ from lastword.dialects.compose import (
     strings_at,
     text_in,
 )
-from lastword.dialects.gemini.write import GeminiWriter
-from lastword.framing import DONE, Event, Framer, JsonArray
-from lastword.jsontext import Json, dig, objects
 
 GOOGLE_COMPLAINTS = {
     "output_limit": "Unable to submit request because it has a maxOutputTokens value of {cap} but "

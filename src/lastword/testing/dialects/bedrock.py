@@ -3,7 +3,8 @@
 from typing import Any
 
 from lastword.dialects.bedrock.write import ConverseWriter, error_body
-from lastword.dialects.compose import (
+from lastword.jsontext import Json, dig, loads, objects, parses
+from lastword.testing.dialects.composer import (
     Answer,
     Composer,
     Failure,
@@ -14,7 +15,6 @@ from lastword.dialects.compose import (
     strings_at,
     text_in,
 )
-from lastword.jsontext import Json, dig, loads, objects, parses
 
 CLAUDE_COMPLAINTS = {
     "trailing_space": "messages: final assistant content cannot end with trailing whitespace",

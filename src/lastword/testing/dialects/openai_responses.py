@@ -3,8 +3,6 @@
 import re
 from itertools import pairwise
 
-from lastword.dialects.compose import Answer, Failure, Message, Output, Part, strings_at
-from lastword.dialects.openai_chat.compose import OpenAIComposer
 from lastword.dialects.openai_responses.write import (
     DONE,
     ResponsesWriter,
@@ -14,6 +12,8 @@ from lastword.dialects.openai_responses.write import (
 )
 from lastword.framing import Event
 from lastword.jsontext import Json, dig
+from lastword.testing.dialects.composer import Answer, Failure, Message, Output, Part, strings_at
+from lastword.testing.dialects.openai_chat import OpenAIComposer
 
 # What a response repeats of its request, with the defaults.
 _ECHOED: Json = {

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from lastword.dialects.compose import Answer, Composer, Message, Output, Part, Tool
 from lastword.dialects.openai_chat.write import ChatWriter
 from lastword.dialects.openai_completions import CompletionsWriter
 from lastword.framing import DONE, Event
 from lastword.jsontext import Json
+from lastword.testing.dialects.composer import Answer, Composer, Message, Output, Part, Tool
 
 _FIELDS = {"text": "content", "refusal": "refusal", "reasoning": "reasoning_content"}
 
