@@ -24,7 +24,7 @@ from lastword.errors import (
     UnknownFinish,
     UnrecognizedResponse,
 )
-from lastword.policy import Policy
+from lastword.policy import Fallback, Policy
 from lastword.record import AttemptRecord, CallRecord
 
 __version__ = "0.1.0"
@@ -61,6 +61,7 @@ __all__ = [
     "CallRecord",
     "Cause",
     "Ending",
+    "Fallback",
     "Filtered",
     "Finish",
     "IncompleteResponse",

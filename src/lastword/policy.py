@@ -1,17 +1,47 @@
 """What a guard may do about an answer that is not whole."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 
 from msgspec import Struct, field, structs
 
-from lastword.ending import Ending, Finish
+from lastword.ending import Cause, Ending, Finish
 
 OnLength = Literal["auto", "raise_budget", "continue", "shorten", "fail"]
 OnIncomplete = Literal["raise", "mark", "pass"]
 Delivery = Literal["text", "live", "buffered"]
+Way = Literal["prefill", "replay", "quote", "parts"]
 Shrink = Callable[[dict[str, Any]], dict[str, Any] | None]
+
+_BASE_URL = re.compile(r"https?://[^\s/?#@]+(/[^\s?#]*)?")
+_KEY = re.compile(r"[!-~]+").fullmatch
+
+
+class Fallback(Struct, frozen=True):
+    """Another server of the same API, on which a call is repaired when its own upstream fails."""
+
+    url: str
+    """The base URL that the SDK would take."""
+    api_key: str | None = None
+    """The caller's own key is never sent there."""
+    model: str | None = None
+    """None keeps the request's."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.url, str) and _BASE_URL.fullmatch(self.url)):
+            raise ValueError("a fallback's url must be http(s)://host/path, with no user or query")
+        if not (self.api_key is None or (isinstance(self.api_key, str) and _KEY(self.api_key))):
+            raise ValueError("a fallback's api_key must be None or printable ASCII without spaces")
+        if not (self.model is None or (isinstance(self.model, str) and self.model)):
+            raise ValueError("a fallback's model must be a name or None")
+
+    def __repr__(self) -> str:
+        return f"Fallback({self.url!r}, model={self.model!r})"
+
+    def __rich_repr__(self) -> Any:
+        return [("url", self.url), ("model", self.model)]
 
 
 class PolicyFields(TypedDict, total=False):
@@ -22,10 +52,13 @@ class PolicyFields(TypedDict, total=False):
     on_incomplete: OnIncomplete
     marker: str
     delivery: Delivery
-    max_requests: int
+    seams: Collection[str]
+    max_requests: int | None
     max_pauses: int
     max_repair_tokens: int | None
     max_wait: float
+    deadline: float | None
+    fallbacks: Sequence[Fallback]
     first_token_timeout: float | None
     idle_timeout: float | None
     abort_loops: bool
@@ -44,10 +77,13 @@ class Policy(Struct, frozen=True, kw_only=True):
     on_incomplete: OnIncomplete = "raise"
     marker: str = "\n\n[incomplete]"
     delivery: Delivery = "text"
-    max_requests: int = 4
+    seams: Collection[str] = frozenset(get_args(Way))
+    max_requests: int | None = None
     max_pauses: int = 10
     max_repair_tokens: int | None = None
     max_wait: float = 60.0
+    deadline: float | None = None
+    fallbacks: Sequence[Fallback] = ()
     first_token_timeout: float | None = None
     idle_timeout: float | None = None
     abort_loops: bool = False
@@ -62,7 +98,13 @@ class Policy(Struct, frozen=True, kw_only=True):
             value = getattr(self, name)
             if not is_valid(value):
                 raise ValueError(f"{name} must be {expected}, not {value!r}")
-        structs.force_setattr(self, "accept", finishes(self.accept))
+        listed = isinstance(self.fallbacks, list | tuple)
+        if not (listed and all(isinstance(each, Fallback) for each in self.fallbacks)):
+            # The value is not shown: it may hold a key.
+            raise ValueError("fallbacks must be a list of lastword.Fallback")
+        structs.force_setattr(self, "accept", acceptable(self.accept))
+        structs.force_setattr(self, "seams", _ways(self.seams))
+        structs.force_setattr(self, "fallbacks", tuple(self.fallbacks))
         structs.force_setattr(self, "reasons", checked_reasons(self.reasons))
 
     @classmethod
@@ -72,18 +114,37 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     @property
     def observing(self) -> bool:
-        return self.delivery == "live" and len(self.accept) == len(Finish)
+        return self.delivery == "live" and _EVERY_FINISH.issubset(self.accept)
+
+    def accepts(self, ending: Ending) -> bool:
+        return ending.finish in self.accept or ending.cause in self.accept
 
     def replace(self, **fields: Unpack[PolicyFields]) -> Self:
         """A copy with some fields changed."""
         return type(self)(**{**structs.asdict(self), **fields}) if fields else self
 
 
-def finishes(names: Iterable[str]) -> frozenset[Finish]:
-    """`accept` as a set of finishes."""
-    return frozenset(
-        _finish("accept", name) for name in ([names] if isinstance(names, str) else names)
-    )
+_EVERY_FINISH = frozenset(Finish)
+_ACCEPTABLE: dict[str, Finish | Cause] = {word.value: word for word in (*Finish, *Cause)}
+
+
+def acceptable(names: Iterable[str]) -> frozenset[Finish | Cause]:
+    """`accept` as a set of finishes and causes."""
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if not isinstance(name, str) or name not in _ACCEPTABLE:
+            raise ValueError(
+                f"accept takes the finishes {', '.join(Finish)}, and their causes, not {name!r}"
+            )
+    return frozenset(_ACCEPTABLE[name] for name in listed)
+
+
+def _ways(names: Iterable[str]) -> frozenset[str]:
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if name not in get_args(Way):
+            raise ValueError(f"seams takes {', '.join(get_args(Way))}, not {name!r}")
+    return frozenset(listed)
 
 
 def checked_reasons(reasons: Mapping[str, str]) -> dict[str, Finish]:
@@ -123,12 +184,14 @@ _CHECKS: dict[str, _Check] = {
     "on_length": _one_of(OnLength),
     "on_incomplete": _one_of(OnIncomplete),
     "delivery": _one_of(Delivery),
-    "accept": (lambda value: isinstance(value, Iterable), "a set of finishes"),
+    "accept": (lambda value: isinstance(value, Iterable), "a set of finishes and causes"),
+    "seams": (lambda value: isinstance(value, Iterable), "a set of ways to join"),
     "marker": _TEXT,
-    "max_requests": _at_least(1),
+    "max_requests": _optional(_at_least(1)),
     "max_pauses": _at_least(0),
     "max_repair_tokens": _optional(_at_least(0)),
     "max_wait": (lambda value: type(value) in (int, float) and value >= 0, "seconds, 0 or more"),
+    "deadline": _optional(_TIMEOUT),
     "first_token_timeout": _optional(_TIMEOUT),
     "idle_timeout": _optional(_TIMEOUT),
     "abort_loops": (lambda value: isinstance(value, bool), "True or False"),

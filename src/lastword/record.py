@@ -18,6 +18,8 @@ Action = Literal[
     "prefill",
     "quote",
     "replay",
+    "parts",
+    "reattach",
 ]
 
 # `accepted` is an ending that the caller wanted, and `observed` one that `Policy.observe()` let by.
@@ -25,10 +27,22 @@ Action = Literal[
 Outcome = Literal["whole", "repaired", "accepted", "observed", "marked", "raised", "passed", "left"]
 
 
+class CallIds(Struct, frozen=True, kw_only=True):
+    """The names under which other systems know a call."""
+
+    call: str | None = None
+    """The gateway's own id."""
+    request: str | None = None
+    """The client's request id."""
+    traceparent: str | None = None
+
+
 class AttemptRecord(Struct, frozen=True, kw_only=True):
     """One request of a call. Times are in seconds, counted from when it was sent."""
 
     action: Action
+    upstream: str | None = None
+    """Scheme, host and port of the server that it went to. None in journals of version 1."""
     finish: Finish
     cause: Cause | None = None
     raw: str | int | None = None
@@ -50,6 +64,7 @@ class CallRecord(Struct, frozen=True, kw_only=True):
     """When the call began, in seconds since the epoch."""
     id: str | None = None
     """The provider's id of the first response."""
+    ids: CallIds | None = None
     label: str | None = None
     upstream: str = ""
     """Scheme, host and port."""

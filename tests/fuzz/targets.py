@@ -20,7 +20,8 @@ from lastword.gateway.failures import GatewayError
 from lastword.gateway.headers import Headers
 from lastword.gateway.overrides import overridden, take_overrides
 from lastword.repair import memory
-from lastword.repair.call import Call, Done
+from lastword.repair.call import Call
+from lastword.repair.steps import Done
 from lastword.testing import FakeProvider
 
 TURNS = {"model": "m", "messages": [{"role": "user", "content": "Go."}], "max_tokens": 40}

@@ -9,7 +9,8 @@ from lastword import Cause, Policy
 from lastword.dialects import request_for
 from lastword.dialects.request import Route
 from lastword.repair import memory
-from lastword.repair.call import Call, Done
+from lastword.repair.call import Call
+from lastword.repair.steps import Done
 from tests.support.wire import ask, chat, chat_usage, chunk, function, message, sse
 
 TEXT = "The tide comes in twice a day. It goes out again about six hours after"

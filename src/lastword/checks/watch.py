@@ -10,7 +10,7 @@ from lastword.dialects.problems import problem_in
 from lastword.ending import Cause, Ending, Finish
 from lastword.errors import LastwordError, UnrecognizedResponse
 from lastword.jsontext import dig, loads, parses
-from lastword.policy import finishes
+from lastword.policy import acceptable
 
 Chunk = TypeVar("Chunk")
 
@@ -57,7 +57,7 @@ def watch(
     """Yields the stream's chunks, sync or async. Leaving the loop early raises nothing."""
     if request is None:
         request = _request_of(stream)
-    watcher = _Watcher(Examination(request, dialect, status, reasons), finishes(accept), dialect)
+    watcher = _Watcher(Examination(request, dialect, status, reasons), acceptable(accept), dialect)
     if isinstance(stream, Mapping) and "ResponseMetadata" in stream:
         stream = stream.get("stream") or stream["body"]
     if isinstance(stream, AsyncIterable):
@@ -77,7 +77,7 @@ def _request_of(stream: Any) -> bytes | None:
 
 
 class _Watcher:
-    def __init__(self, seen: Examination, accepted: frozenset[Finish], dialect: str | None) -> None:
+    def __init__(self, seen: Examination, accepted: Collection[str], dialect: str | None) -> None:
         self.seen = seen
         self.accepted = accepted
         self.dialect = dialect

@@ -7,7 +7,7 @@ from msgspec import structs
 from lastword.checks.inputs import Examination
 from lastword.ending import Ending, Finish, ToolCall
 from lastword.errors import error_for
-from lastword.policy import finishes
+from lastword.policy import acceptable
 
 
 def diagnose(
@@ -35,8 +35,8 @@ def unwrap(
     status: int | None = None,
     reasons: Mapping[str, str] | None = None,
 ) -> str:
-    """The text of a whole answer, or of one whose finish is in `accept`."""
-    accepted = finishes(accept)
+    """The text of a whole answer, or of one whose finish or cause is in `accept`."""
+    accepted = acceptable(accept)
     ending = diagnose(response, request, dialect=dialect, status=status, reasons=reasons)
     require_whole(ending, accepted)
     answer = ending.choices[0] if ending.choices else ending
@@ -60,14 +60,14 @@ def tool_calls(
     return list(ending.tool_calls)
 
 
-def require_whole(ending: Ending, accepted: Collection[Finish] = ()) -> None:
+def require_whole(ending: Ending, accepted: Collection[str] = ()) -> None:
     if (fault := first_fault(ending, accepted)) is not None:
         raise error_for(fault)
 
 
-def first_fault(ending: Ending, accepted: Collection[Finish]) -> Ending | None:
+def first_fault(ending: Ending, accepted: Collection[str]) -> Ending | None:
     """The first choice that is neither whole nor accepted."""
     for choice in ending.choices or (ending,):
-        if not choice.complete and choice.finish not in accepted:
+        if not (choice.complete or choice.finish in accepted or choice.cause in accepted):
             return structs.replace(choice, choices=ending.choices)
     return None

@@ -16,7 +16,7 @@ from lastword.dialects import request_for
 from lastword.dialects.request import Route
 from lastword.ending import Cause
 from lastword.policy import Policy
-from lastword.repair.call import OF_THE_OLD_BODY
+from lastword.repair.steps import OF_THE_OLD_BODY
 
 
 class GuardedSession(NamedTuple):

@@ -11,7 +11,7 @@ from lastword.clients.exchange import Exchange
 from lastword.clients.http_shortcuts import give_decoded, with_shortcuts
 from lastword.clients.pump import AsyncUpstream, Upstream
 from lastword.errors import IncompleteResponse
-from lastword.repair.call import OF_THE_OLD_BODY
+from lastword.repair.steps import OF_THE_OLD_BODY
 
 
 def response_for(exchange: Exchange, upstream: Any, chunks: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from lastword.clients.exchange import Head
 from lastword.ending import Cause
-from lastword.repair.call import OF_THE_OLD_BODY
+from lastword.repair.steps import OF_THE_OLD_BODY
 
 Signer = Callable[[Any], Awaitable[None] | None]
 """Signs an edited request again, in place."""

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from lastword.clients.exchange import Exchange, Head, Transport
 from lastword.clients.patience import patiently, patiently_async
-from lastword.repair.call import Send
+from lastword.repair.steps import Send
 
 _READ_SIZE = 4096
 

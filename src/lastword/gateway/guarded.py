@@ -10,7 +10,8 @@ from lastword.gateway.express import Express
 from lastword.gateway.failures import INCOMPLETE, UPSTREAM_ERRORS, incomplete
 from lastword.gateway.headers import Headers, add_verdict, ask_for_readable, for_another_body
 from lastword.gateway.relay import ClientLeft, Relay
-from lastword.repair.call import Call, Done
+from lastword.repair.call import Call
+from lastword.repair.steps import Done
 
 _LEAST_PATIENCE = 0.01
 

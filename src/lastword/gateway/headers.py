@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from lastword.repair.call import OF_THE_OLD_BODY, Done
+from lastword.repair.steps import OF_THE_OLD_BODY, Done
 
 Headers = CIMultiDict[str]
 

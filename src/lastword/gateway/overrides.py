@@ -9,7 +9,7 @@ from lastword.dialects.request import Request
 from lastword.gateway.failures import GatewayError
 from lastword.gateway.headers import Headers
 from lastword.policy import Policy
-from lastword.repair.budget import default_allowance
+from lastword.repair.budget import USUAL_REQUESTS, default_allowance
 
 _PREFIX = "lastword-"
 _LONGEST_VALUE = 200
@@ -92,6 +92,8 @@ def overridden(policy: Policy, overrides: dict[str, str], request: Request) -> P
         bound = getattr(policy, field)
         if field == "max_repair_tokens" and bound is None:
             bound = default_allowance(request)
+        if field == "max_requests" and bound is None:
+            bound = USUAL_REQUESTS
         if bound is not None and getattr(asked, field) > bound:
             kept[field] = getattr(policy, field)
     if policy.abort_loops:

@@ -6,6 +6,7 @@ from lastword.policy import Policy
 from lastword.repair.attempt import Attempt
 from lastword.repair.memory import Knowledge
 
+USUAL_REQUESTS = 4
 LEAST_ALLOWANCE = 4096
 ALLOWANCE_IN_CAPS = 4
 _WORTHWHILE_RAISE = 1.5
@@ -25,7 +26,7 @@ class Budget:
         default = default_allowance(first.request, first.output_tokens)
         self.allowance = default if policy.max_repair_tokens is None else policy.max_repair_tokens
         self.tokens_left = self.allowance
-        self.requests_left = policy.max_requests
+        self.requests_left = policy.max_requests or USUAL_REQUESTS
         self._largest_cut: int | None = None
         """The largest budget that has proved too small."""
         self._window: int | None = None

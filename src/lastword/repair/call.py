@@ -1,13 +1,14 @@
 """One guarded call, from its first response to its ending.
 
-A driver owns the sockets and the clock. For each response it calls `begin`, then `feed` until the
-body ends or `over` is set, then `end`, which says what to do next.
+A driver owns the sockets and the clock. `start` says where the first request goes. For each
+response it calls `begin`, then `feed` until the body ends or `over` is set, then `end`, which says
+what to do next. Once `streaming` is set, the caller's response can begin, under that head.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from lastword.diagnosis import error_body, judge
 from lastword.dialects import Dialect
@@ -18,56 +19,19 @@ from lastword.ending import WHOLE, Cause, Ending
 from lastword.jsontext import WRONG_SHAPE, Json
 from lastword.limits import LIMITS, Limits
 from lastword.policy import Policy
-from lastword.record import Outcome
+from lastword.record import CallIds, Outcome
 from lastword.repair.attempt import UNEDITABLE, Attempt
 from lastword.repair.budget import NoRepair
 from lastword.repair.buffered import BufferedDraft
 from lastword.repair.draft import Draft, Feed
+from lastword.repair.memory import Memory
 from lastword.repair.passing import is_the_sdks_error, is_worth_reading, outcome_if_wanted
 from lastword.repair.planner import Planner
+from lastword.repair.steps import CALLERS_OWN, Done, Send, Then
 from lastword.repair.stream import StreamDraft
 from lastword.repair.summary import aborted_loop, failure, timed_out, with_totals
 
-OF_THE_OLD_BODY = (
-    "content-length",
-    "transfer-encoding",
-    "content-encoding",
-    "content-md5",
-    "content-digest",
-    "repr-digest",
-    "etag",
-    "idempotency-key",
-)
-"""The headers that a driver drops from a request or a response whose body is replaced."""
-
 _CLOCK_SLACK = 0.05
-
-
-class Send(Struct):
-    """Close the response, pass on `out`, wait, and send `body` in place of the request's own."""
-
-    out: bytes
-    wait: float
-    body: bytes
-
-
-class Done(Struct):
-    """Pass on `out`. For a call that is not streamed, it is the whole body."""
-
-    out: bytes
-    ending: Ending
-    outcome: Outcome
-    untouched: bool = False
-    """The first response goes to the caller as it is: whatever of it is unread follows `out`, and
-    if the connection broke before the answer was whole, so does that error."""
-    unread: bool = False
-    """It is an HTTP error whose body was not asked for."""
-    decoded: Json | None = None
-    """`out` as JSON, for the caller to keep."""
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome == "raised"
 
 
 class Call:
@@ -94,8 +58,19 @@ class Call:
         now: float,
         clock_time: float,
         limits: Limits = LIMITS,
+        timeout: float | None = None,
+        replicas: Sequence[str] = (),
+        ids: CallIds | None = None,
+        memory: Memory | None = None,
     ) -> None:
-        """`now`, here and below, is monotonic seconds; `clock_time` is the time of day."""
+        """`now`, here and below, is monotonic seconds; `clock_time` is the time of day.
+
+        `timeout` is the caller's own, for one read. `replicas` has this request's URL on each
+        server that may take it with the caller's credentials, if there are several.
+        """
+        self.ids = ids
+        self._broke: Cause | None = None
+        self._head: tuple[int | None, Mapping[str, str]] = None, {}
         self.dialect = dialect
         self.request = request
         self.policy = policy
@@ -106,6 +81,9 @@ class Call:
             self.has_clocks = request.stream and not self._observing
         self.attempt = Attempt("first", request, dialect.reader(), now, now)
         self.attempts = [self.attempt]
+
+    def start(self) -> Send:
+        return Send(CALLERS_OWN, None, timed=self.has_clocks)
 
     @property
     def over(self) -> bool:
@@ -129,6 +107,8 @@ class Call:
         """A response's head has come. Header names are looked up in lower case."""
         attempt = self.attempt
         attempt.status, attempt.answered, attempt.heard_at = status, status in (200, 201), now
+        if self._head[0] is None or (attempt.answered and attempt.action != "probe"):
+            self._head = status, headers
         if attempt.answered and attempt.action != "probe":
             content_type = headers.get("content-type", "")
             try:
@@ -171,6 +151,7 @@ class Call:
 
     def end(self, now: float, broke: Cause | None = None) -> Send | Done:
         """The response is over, or never came. `broke` is CONNECTION_LOST or STALLED."""
+        self._broke = broke
         try:
             return self._next_step(now, broke)
         except WRONG_SHAPE:
@@ -188,8 +169,7 @@ class Call:
             return self._deliver(self._draft, "whole")
         if attempt.action == "first" and self._passes_through(now, broke):
             body = self._reading.original if isinstance(self._reading, BufferedDraft) else b""
-            done = self._done(body, attempt.ending, "passed", untouched=True)
-            return structs.replace(done, unread=attempt.over and not body)
+            return self._done(body, attempt.ending, "passed", untouched=True)
         if (draft := self._draft) and draft is self._reading:
             draft.take_stock()
             if attempt.joined:
@@ -211,7 +191,7 @@ class Call:
         self.attempt.sent_at = self.attempt.heard_at = now + plan.wait
         self.attempts.append(self.attempt)
         out = self._draft.take(last=False) if self._draft else b""
-        return Send(out, plan.wait, self.attempt.request.encode())
+        return Send(CALLERS_OWN, self.attempt.request.encode(), out, plan.wait, self.has_clocks)
 
     def leave(self, now: float) -> Ending:
         """The caller has closed or cancelled the call."""
@@ -272,8 +252,6 @@ class Call:
             draft.deliver(None)
             out = draft.take(last=True)
             out = self._unsent if self._observing and self.streaming else out
-            if outcome == "whole" and not self.records_whole:
-                return Done(out, attempt.ending, outcome, True, False, attempt.reader.body)
             return self._done(out, attempt.ending, outcome, untouched=True)
         draft.deliver(self._usage())
         ending = attempt.verdict
@@ -304,6 +282,12 @@ class Call:
         return total
 
     def _done(self, out: bytes, ending: Ending, outcome: Outcome, untouched: bool = False) -> Done:
-        return Done(
-            out, with_totals(self, ending, outcome, self.attempt.ended_at), outcome, untouched
-        )
+        then = Then.RAISE if outcome == "raised" else Then.CLOSE
+        forgiven = outcome == "whole" and not self._observing
+        if untouched and self._broke:
+            then = Then.CLOSE if forgiven else Then.RERAISE
+        elif untouched and self.over:
+            then = Then.DRAIN if forgiven else Then.FORWARD
+        if outcome != "whole" or self.records_whole:
+            ending = with_totals(self, ending, outcome, self.attempt.ended_at)
+        return Done(out, ending, outcome, then, *self._head, not untouched)

@@ -25,3 +25,7 @@ def knowledge_of(request: Request) -> Knowledge:
 
 def forget() -> None:
     _known.clear()
+
+
+class Memory:
+    """What calls learn from each other."""

@@ -167,7 +167,7 @@ class Planner:
                 f'{kind} is never stitched, and part of it was delivered. Use delivery="buffered"'
             )
         if self.budget.requests_left <= 0:
-            raise NoRepair(f"Policy.max_requests ({self.policy.max_requests}) is spent")
+            raise NoRepair(f"Policy.max_requests ({self.policy.max_requests or 4}) is spent")
 
     def _can_continue(self, text: str) -> bool:
         return self.base.can_continue and self.base.count == 1 and not opens_structure(text)

@@ -8,7 +8,7 @@ from lastword.diagnosis.advice import WHITESPACE_STOP
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish, Usage
 from lastword.policy import Policy
-from lastword.record import CallRecord, Outcome
+from lastword.record import CallIds, CallRecord, Outcome
 from lastword.repair.attempt import Attempt
 from lastword.repair.draft import Draft
 
@@ -21,6 +21,7 @@ class CallFacts(Protocol):
     attempts: list[Attempt]
     clock_time: float
     streaming: bool
+    ids: CallIds | None
 
 
 def aborted_loop(ending: Ending, period: int) -> Ending:
@@ -83,6 +84,7 @@ def with_totals(call: CallFacts, ending: Ending, outcome: Outcome, now: float) -
     record = CallRecord(
         time=call.clock_time,
         id=_name(first.reader.id),
+        ids=call.ids,
         label=call.policy.label,
         upstream=call.request.route.upstream,
         model=_name(call.request.model or first.reader.model),
