@@ -6,7 +6,6 @@ import sys
 
 PYTHON = [sys.executable, "-W", "ignore", "-m"]
 PIP = [*PYTHON, "pip", "install", "--quiet"]
-LARGER_MODEL = ["env", "LASTWORD_MODELS=SmolLM2-1.7B-Instruct", "bash", ".ci/setup.d/20-models.sh"]
 
 # What each needs first.
 BENCHMARKS = {
@@ -16,7 +15,7 @@ BENCHMARKS = {
     "growth": [],
     "audit": [[*PIP, "pandas", "duckdb"]],
     "gateway": [["bash", "benchmarks/gateway/setup.sh"]],
-    "seams": [LARGER_MODEL],
+    "seams": [[*PYTHON, "benchmarks.models"]],
 }
 
 

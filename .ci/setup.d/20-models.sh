@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # llama.cpp, Ollama and a small chat model, for tests/real.
-# The seam benchmark needs a larger one: LASTWORD_MODELS=SmolLM2-1.7B-Instruct bash .ci/setup.d/20-models.sh
+# benchmarks/models.py fetches larger ones by setting LASTWORD_MODELS and LASTWORD_QUANTIZE.
 
 bash -euo pipefail -s "$(dirname "${BASH_SOURCE[0]}")/../to_gguf.py" <<'SETUP'
 converter=$1
@@ -20,8 +20,14 @@ for model in ${LASTWORD_MODELS:-SmolLM2-135M-Instruct}; do
     python3 -m venv "$work/venv"
     "$work/venv/bin/pip" install -q gguf numpy huggingface_hub </dev/null
     "$work/venv/bin/hf" download --quiet --local-dir "$work/checkpoint" "HuggingFaceTB/$model" \
-        config.json tokenizer.json tokenizer_config.json model.safetensors </dev/null
+        --include 'config.json' --include 'tokenizer*.json' --include '*.jinja' \
+        --include 'model*.safetensors' </dev/null
     "$work/venv/bin/python" "$converter" "$work/checkpoint" "$work/model.gguf"
+    if [ -n "${LASTWORD_QUANTIZE:-}" ]; then
+        "$tools/llama.cpp/bin/llama-quantize" --allow-requantize \
+            "$work/model.gguf" "$work/smaller.gguf" "$LASTWORD_QUANTIZE" 1 </dev/null >/dev/null
+        mv "$work/smaller.gguf" "$work/model.gguf"
+    fi
     mv "$work/model.gguf" "$tools/models/$model.gguf"
     rm -rf "$work"
 done

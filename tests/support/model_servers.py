@@ -18,7 +18,7 @@ from tests.support import needs
 SMALL_MODEL = "models/SmolLM2-135M-Instruct.gguf"
 
 _TURN = "{{- range $i, $m := .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}"
-_OLLAMA_TEMPLATES = {
+OLLAMA_TEMPLATES = {
     # Leaves a last assistant turn open, so that the model goes on with it.
     "smol-prefill": _TURN
     + "{{ if ne (len (slice $.Messages $i)) 1 }}<|im_end|>\n"
@@ -64,7 +64,8 @@ def serve_llama_cpp(folder, model, *options):
 
 
 @contextmanager
-def serve_ollama(folder, model, batch=512):
+def serve_ollama(folder, model, batch=512, templates=OLLAMA_TEMPLATES, window=1024, parallel=1):
+    """Serves the model under each of the templates' names."""
     program = needs.program("ollama", "ollama/bin")
     weights = needs.tool_path(model)
     url = f"http://127.0.0.1:{_free_port()}"
@@ -74,19 +75,20 @@ def serve_ollama(folder, model, batch=512):
         "OLLAMA_MODELS": str(folder / "models"),
         "OLLAMA_REMOTES": "127.0.0.1",
         "OLLAMA_KEEP_ALIVE": "-1",
+        "OLLAMA_NUM_PARALLEL": str(parallel),
     }
     with _running([program, "serve"], env, folder, f"{url}/api/version"):
-        for name, template in _OLLAMA_TEMPLATES.items():
+        for name, template in templates.items():
             modelfile = folder / name
             modelfile.write_text(
                 f'FROM {weights}\nTEMPLATE """{template}"""\n'
                 "PARAMETER stop <|im_end|>\nPARAMETER num_thread 1\n"
-                "PARAMETER num_ctx 1024\nPARAMETER repeat_penalty 1.0\n"
+                f"PARAMETER num_ctx {window}\nPARAMETER repeat_penalty 1.0\n"
                 f"PARAMETER num_batch {batch}\n"
             )
             create = [program, "create", name, "-f", modelfile]
             subprocess.run(create, env=env, check=True, capture_output=True)
-        yield ModelServer(url, *_OLLAMA_TEMPLATES)
+        yield ModelServer(url, *templates)
 
 
 def _free_port():
