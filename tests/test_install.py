@@ -24,7 +24,7 @@ COMMANDS = {
 
 
 @pytest.fixture(scope="module")
-def uv():
+def uv(machines_certificates):
     return needs.program("uv", Path(sys.executable).parent)
 
 

@@ -7,21 +7,31 @@ from pathlib import Path
 
 import pytest
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+DATA = SHARED / "data"
+
+
+def path(relative):
+    """A file or folder under `../shared`. The test skips only if there is no `../shared` at all."""
+    if not SHARED.is_dir():
+        pytest.skip("../shared is not here", allow_module_level=True)
+    found = SHARED / relative
+    return found if found.exists() else pytest.fail(f"../shared has no {relative}")
 
 
 @cache
 def _load(pattern):
     return [
         json.loads(line)
-        for path in sorted(DATA.glob(pattern))
-        for line in path.read_bytes().splitlines()
+        for file in sorted(DATA.glob(pattern))
+        for line in file.read_bytes().splitlines()
     ]
 
 
 def records(pattern):
-    """The records of the files that match, as in `recordings/*.jsonl`; skips if there are none."""
-    return _load(pattern) or pytest.skip(f"../shared/data/{pattern} is not here")
+    """The records of the files that match, as in `recordings/*.jsonl`."""
+    path("data")
+    return _load(pattern) or pytest.fail(f"../shared/data/{pattern} has no records")
 
 
 def body_of(record):
