@@ -82,8 +82,9 @@ def test_the_sdks_errors_become_endings_with_the_text(last, summary):
     assert not isinstance(caught.value, anthropic.AnthropicError)
 
 
-def test_a_reset_after_the_reason_loses_nothing():
-    assert len(list(lastword.watch(sdk_stream(sse(*WHOLE), httpx2.ReadError("reset"))))) == 3
+def test_a_reset_after_the_reason_is_not_hidden():
+    with pytest.raises(lastword.Interrupted, match="broken_connection"):
+        list(lastword.watch(sdk_stream(sse(*WHOLE), httpx2.ReadError("reset"))))
 
 
 def test_other_errors_are_left_alone():

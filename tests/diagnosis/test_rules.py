@@ -1,7 +1,5 @@
 """Each rule, with the nearest case on either side of it."""
 
-import sys
-
 import pytest
 
 import lastword
@@ -251,7 +249,22 @@ def test_verdict(body, request_, summary, rule):
 
 
 def test_every_rule_has_a_case():
-    assert {rule.name for rule in RULES} == {rule for *_, rule in CASES if rule}
+    tested_below = {"broken_connection"}
+    assert {rule.name for rule in RULES} == {rule for *_, rule in CASES if rule} | tested_below
+
+
+@pytest.mark.parametrize(
+    ("after", "summary"),
+    [
+        ((), "interrupted (connection_lost)"),
+        (("[DONE]",), "stop"),
+        (({"choices": [], "usage": chat_usage(2)},), "stop"),
+        ((chunk("", "stop") | {"usage": chat_usage(2)},), "interrupted (connection_lost)"),
+    ],
+)
+def test_a_connection_that_breaks_after_a_reason(after, summary):
+    reader = read_body(sse(chunk("Hi.", "stop"), *after))
+    assert judge(reader, broke=lastword.Cause.CONNECTION_LOST).summary == summary
 
 
 def test_no_word_has_two_meanings():
@@ -377,12 +390,6 @@ def test_geminis_streamed_arguments():
     assert lastword.tool_calls(body)[0].arguments == {"to": [{"name": "Paris"}], "a.b": 2}
 
 
-def test_the_part_of_the_table_that_is_skipped_would_have_changed_nothing(monkeypatch):
-    verdicts = [lastword.diagnose(body, request) for body, request, *_ in CASES]
-    monkeypatch.setattr(sys.modules[judge.__module__], "rules_for", lambda e, label: RULES)
-    assert verdicts == [lastword.diagnose(body, request) for body, request, *_ in CASES]
-
-
 @pytest.mark.parametrize("broken_at", [0, 1, 2])
 def test_one_broken_call_anywhere_breaks_the_turn(broken_at):
     calls = [function('{"a": ' if at == broken_at else "{}", id=f"c{at}") for at in range(3)]
@@ -415,7 +422,7 @@ def test_inline_reasoning_in_any_tag(tag, text, cause):
 @pytest.mark.parametrize("count", [1, 2])
 def test_only_a_stream_that_went_silent_is_stalled(count):
     reader = read_body(sse(*(chunk("a", index=index) for index in range(count))))
-    assert (judge(reader).cause, judge(reader, stalled=True).cause) == (
+    assert (judge(reader).cause, judge(reader, broke=lastword.Cause.STALLED).cause) == (
         "connection_lost",
         "stalled",
     )

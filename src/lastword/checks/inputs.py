@@ -10,7 +10,7 @@ from lastword.dialects import Dialect, dialect_named, may_generate
 from lastword.dialects.problems import wait_in_headers
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import NOWHERE, Request, Route
-from lastword.ending import Ending
+from lastword.ending import Cause, Ending
 from lastword.errors import LimitExceeded, UnrecognizedResponse
 from lastword.framing.base import BLANK
 from lastword.jsontext import TooDeep, loads
@@ -74,9 +74,9 @@ class Examination:
             body = b"\n".join(self._raw)
         return self._read(body)
 
-    def ending(self, reader: Reader, *, stalled: bool = False) -> Ending:
+    def ending(self, reader: Reader, *, broke: Cause | None = None) -> Ending:
         try:
-            return judge(reader, self._read_request(reader), self._reasons, stalled=stalled)
+            return judge(reader, self._read_request(reader), self._reasons, broke=broke)
         except (TooDeep, RecursionError):
             raise LimitExceeded("The JSON is nested too deeply to read.") from None
 

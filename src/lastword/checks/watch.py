@@ -120,11 +120,12 @@ class _Watcher:
             raise error
         if self.seen.is_empty and error:
             raise error
-        ending = self._ending(None if broke else error, stalled=bool(kinds & _TIMEOUTS))
+        how = Cause.STALLED if kinds & _TIMEOUTS else Cause.CONNECTION_LOST
+        ending = self._ending(None, how) if broke else self._ending(error, None)
         if (fault := first_fault(ending, self.accepted)) is not None:
             raise error_under(fault, (type(error).__module__.partition(".")[0],)) from error
 
-    def _ending(self, reported: Exception | None, *, stalled: bool) -> Ending:
+    def _ending(self, reported: Exception | None, broke: Cause | None) -> Ending:
         if self.seen.is_empty:
             advice = "The stream ended before its first chunk. Send the request again."
             return Ending(
@@ -133,7 +134,7 @@ class _Watcher:
         reader = self.seen.finish_chunks()
         if reported:
             reader.fail(problem_in(_error_body(reported)))
-        return self.seen.ending(reader, stalled=stalled)
+        return self.seen.ending(reader, broke=broke)
 
 
 def _error_body(error: Exception) -> Any:

@@ -11,8 +11,10 @@ from lastword.diagnosis.reading import (
     read_into,
     read_object,
 )
+from lastword.diagnosis.rules import COUNT_ONLY_RULES
 
 __all__ = [
+    "COUNT_ONLY_RULES",
     "LIVE_SPAN",
     "EventReading",
     "error_body",

@@ -33,7 +33,7 @@ def length_cause(e: Evidence, stated: Cause | None) -> Cause | None:
 
 
 def total_tokens(e: Evidence) -> int:
-    return (e.usage.input_tokens or 0) + e.reader.cached_tokens() + (e.spent or 0)
+    return (e.reader.prompt_tokens() or 0) + (e.spent or 0)
 
 
 def _fills_window(e: Evidence) -> bool:

@@ -28,6 +28,8 @@ class Evidence(Struct):
     reasons: Mapping[str, str]
     usage: Usage
     text: str
+    broke: Cause | None = None
+    """How the transport failed, if it did."""
     calls: tuple[ToolCall, ...] = ()
     has_broken_call: bool = False
     period: int | None = None

@@ -7,7 +7,7 @@ from msgspec import structs
 from lastword.diagnosis.advice import WHITESPACE_STOP, advise
 from lastword.diagnosis.causes import length_cause
 from lastword.diagnosis.evidence import Evidence, joined, with_raw_arguments
-from lastword.diagnosis.rules import Rule, rules_for
+from lastword.diagnosis.rules import RULES, Rule
 from lastword.dialects.reader import Choice, Reader
 from lastword.dialects.reasons import Meaning, meaning_of
 from lastword.dialects.request import Request
@@ -23,24 +23,20 @@ def judge(
     request: Request | None = None,
     reasons: Mapping[str, str] = {},
     *,
-    stalled: bool = False,
-    brief: bool = False,
+    broke: Cause | None = None,
 ) -> Ending:
-    """`stalled` says that a stream without an ending went silent, and did not just stop.
-
-    If `brief`, the ending of a whole answer may hold nothing but its finish.
-    """
+    """`broke` is CONNECTION_LOST or STALLED if the transport failed before the body ended."""
     usage = reader.tokens()
     if request and not reader.closed and reader.usage is None:
         # A stream can be cut before some of its choices have begun.
         for index in range(1, min(request.count, MAX_CHOICES)):
             reader.choices.setdefault(index, Choice())
     if len(reader.choices) == 1:
-        return _judge_choice(reader, reader.first, request, reasons, usage, stalled, brief)
+        return _judge_choice(reader, reader.first, request, reasons, usage, broke)
     choices = [choice for _, choice in sorted(reader.choices.items())]
     if reader.closed and choices[0] == Choice():
         choices = choices[1:]  # Numbered from 1.
-    return overall([_judge_choice(reader, c, request, reasons, usage, stalled) for c in choices])
+    return overall([_judge_choice(reader, c, request, reasons, usage, broke) for c in choices])
 
 
 def overall(choices: list[Ending]) -> Ending:
@@ -70,22 +66,19 @@ def _judge_choice(
     request: Request | None,
     reasons: Mapping[str, str],
     usage: Usage,
-    stalled: bool,
-    brief: bool = False,
+    broke: Cause | None,
 ) -> Ending:
-    e = Evidence(reader, choice, request, reasons, usage, joined(choice.text))
+    e = Evidence(reader, choice, request, reasons, usage, joined(choice.text), broke)
     verdict = _label(e)
     finish = verdict.finish
     if choice.calls:
         e.read_calls(ended_normally=finish in WHOLE or reader.only_masked)
     deciding: Rule | None = None
-    for rule in rules_for(e, finish):
+    for rule in RULES:
         if finish in rule.applies_to and (overruled := rule.overrule(e, verdict)):
             deciding = deciding if overruled.finish is finish else rule
             verdict, finish = overruled, overruled.finish
-    if brief and finish in WHOLE:
-        return Ending(finish)
-    cause = _cause(e, verdict, stalled)
+    cause = _cause(e, verdict)
     ending = Ending(
         finish,
         cause,
@@ -122,7 +115,7 @@ def _label(e: Evidence) -> Meaning:
     return e.meaning("") or Meaning(Finish.INTERRUPTED, Cause.NO_REASON)
 
 
-def _cause(e: Evidence, verdict: Meaning, stalled: bool) -> Cause | None:
+def _cause(e: Evidence, verdict: Meaning) -> Cause | None:
     if verdict.finish is _STOP:
         return e.stop_cause()
     if verdict.finish is Finish.LENGTH:
@@ -130,4 +123,4 @@ def _cause(e: Evidence, verdict: Meaning, stalled: bool) -> Cause | None:
     if verdict.finish is Finish.CONTENT_FILTER and verdict.cause is None:
         # A notice with no tokens spent on it may stand for a blocked prompt.
         return None if e.text and e.spent == 0 else Cause.OUTPUT
-    return Cause.STALLED if stalled and verdict.cause is Cause.CONNECTION_LOST else verdict.cause
+    return e.broke if e.broke and verdict.cause is Cause.CONNECTION_LOST else verdict.cause

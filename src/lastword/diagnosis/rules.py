@@ -15,7 +15,6 @@ from lastword.ending import WHOLE, Cause, Finish
 from lastword.jsontext import is_unclosed, parses, past_preamble
 
 _LENGTH = Meaning(Finish.LENGTH)
-_TOOL_USE = Finish.TOOL_USE
 _RUN = re.compile(r"(.{1,12})\1{29}\Z", re.DOTALL)
 _MAY_OPEN_JSON = re.compile(r"\s*[{\[`<]").match
 _MALFORMED_CALL = Meaning(Finish.ERROR, Cause.MALFORMED_TOOL_CALL)
@@ -45,6 +44,11 @@ def _native_reason(e: Evidence, verdict: Meaning) -> Meaning | None:
 def _content_after_reason(e: Evidence, verdict: Meaning) -> Meaning | None:
     went_on = e.choice.content > e.choice.content_at_reason and not e.reader.closed
     return Meaning(Finish.INTERRUPTED, Cause.CONNECTION_LOST) if went_on else None
+
+
+def _broken_connection(e: Evidence, verdict: Meaning) -> Meaning | None:
+    is_over = e.reader.closed or e.reader.has_final_usage
+    return Meaning(Finish.INTERRUPTED, e.broke) if e.broke and not is_over else None
 
 
 def _masking_guardrail(e: Evidence, verdict: Meaning) -> Meaning | None:
@@ -162,6 +166,7 @@ _OF_SIGNALS = (
         _content_after_reason,
         "the stream went on after its reason, and then just stopped",
     ),
+    Rule("broken_connection", WHOLE, _broken_connection, "the connection broke before the end"),
     Rule("refusal_field", WHOLE, _refusal_field, "the refusal field is set"),
 )
 _OF_CALLS = (
@@ -183,12 +188,5 @@ _OF_TEXT = (
 )
 RULES = _OF_SIGNALS + _OF_CALLS + _OF_TEXT
 
-
-def rules_for(e: Evidence, label: Finish) -> tuple[Rule, ...]:
-    """Most answers are a label and either calls or text, with no other signal to look at."""
-    reader, choice = e.reader, e.choice
-    has_signal = reader.problem or reader.prompt_blocked or reader.only_masked
-    if has_signal or choice.other_reasons or choice.refusal or not reader.closed:
-        return RULES
-    has_calls = choice.calls or choice.has_builtin_call or label is _TOOL_USE
-    return _OF_CALLS if has_calls else _OF_TEXT
+COUNT_ONLY_RULES = frozenset({"text_at_cap", "text_at_window"})
+"""Under these the label was whole and only a count suggests a cut, so the text may be whole."""

@@ -1,5 +1,6 @@
 """The base of every dialect's reader: events or a body in, one answer out."""
 
+import re
 from typing import Any, ClassVar, Final
 
 from msgspec import Struct, field
@@ -18,6 +19,12 @@ IDLE: Final = 1  # A keep-alive.
 WAIT: Final = 2  # Structure, a reason or usage. It waits for more content, or for the verdict.
 CALL: Final = 3  # Part of a tool call. It and all that follows wait for the verdict.
 LAST: Final = 4  # An error or the sentinel. Clients read no further.
+
+# A hosted tool has effects unless its name shows that it only looks something up.
+_ONLY_READS = re.compile(
+    r"search|fetch|visit|grounding|retriev|url_context|maps|image_generation|advisor|compaction",
+    re.IGNORECASE,
+)
 
 
 class Call(Struct):
@@ -54,6 +61,7 @@ class Choice(Struct):
     """Also true of reasoning whose text is hidden."""
     has_media: bool = False
     has_server_tools: bool = False
+    ran_effects: bool = False
     has_builtin_call: bool = False
     """The caller has something to run or approve that is no function call."""
 
@@ -65,6 +73,11 @@ class Choice(Struct):
 
     def refuse(self, text: Any) -> bool:
         return _append(self.refusal, text)
+
+    def use_hosted_tool(self, name: Any) -> None:
+        """Notes a tool that the server runs, by the provider's name for its kind."""
+        self.has_server_tools = True
+        self.ran_effects |= not _ONLY_READS.search(str(name))
 
     def end(self, reason: Any) -> bool:
         """Notes a reason, if this is one."""
@@ -135,6 +148,8 @@ class Reader(Struct, eq=False):
     recognized: bool = False
     closed: bool = False
     """The body is complete, or the stream's last event has come."""
+    has_final_usage: bool = False
+    """An event with nothing but the usage has followed the content."""
     prompt_blocked: bool = False
     only_masked: bool = False
     """A guardrail changed some words and blocked nothing."""
@@ -203,6 +218,11 @@ class Reader(Struct, eq=False):
         """Whether anything read so far was of this dialect. The fast paths do not say so."""
         return self.recognized or bool(self.text or self.first.reasoning)
 
+    @property
+    def ran_effects(self) -> bool:
+        """Whether a hosted tool has begun that could do something twice if it ran again."""
+        return any(choice.ran_effects for choice in self.choices.values())
+
     def fail(self, problem: Problem) -> int:
         self.problem = self.problem or problem
         return LAST
@@ -243,8 +263,12 @@ class Reader(Struct, eq=False):
             output = (output or 0) + reasoning
         return Usage(self.count(*self.INPUT_TOKENS), output, reasoning)
 
-    def cached_tokens(self) -> int:
-        return sum(self.count(kind) or 0 for kind in self.CACHED_TOKENS)
+    def prompt_tokens(self) -> int | None:
+        """The size of the prompt as the server read it, cached tokens included."""
+        read = self.tokens().input_tokens
+        if read is None:
+            return None
+        return read + sum(self.count(kind) or 0 for kind in self.CACHED_TOKENS)
 
     def visible_tokens(self, usage: Usage) -> int | None:
         output, reasoning = usage.output_tokens, usage.reasoning_tokens or 0

@@ -227,10 +227,8 @@ class Call:
                 reader.fail(own_problem("The upstream sent no LLM response.", transient=False))
         if reader.problem and attempt.retry_after is not None:
             reader.problem.retry_after = attempt.retry_after
-        stalled = broke is Cause.STALLED
-        brief = not self.records_whole and attempt.action == "first"
         reasons = self.policy.reasons
-        attempt.ending = judge(reader, attempt.request, reasons, stalled=stalled, brief=brief)
+        attempt.ending = judge(reader, attempt.request, reasons, broke=broke)
         if self.has_clocks and attempt.ending.cause is Cause.STALLED:
             attempt.ending = timed_out(attempt, self.policy)
         if attempt.looped and not attempt.ending.complete:

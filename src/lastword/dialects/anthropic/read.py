@@ -157,7 +157,7 @@ class MessagesReader(Reader):
             choice.has_reasoning = True
             choice.think(start.get("thinking"))
         elif kind not in _NO_OUTPUT:
-            choice.has_server_tools = True
+            choice.use_hosted_tool(call.name if kind == "server_tool_use" else kind)
             self._call_ids.add(call.id)
         return WAIT
 

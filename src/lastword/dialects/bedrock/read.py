@@ -115,6 +115,8 @@ class ConverseReader(Reader):
                 call.add(use.get("input"))
                 return CALL
             self._server_call = index
+            if "name" in use:
+                choice.use_hosted_tool(use["name"])
         if (reasoning := block.get("reasoningContent")) is not None:
             choice.has_reasoning = True
             choice.think(reasoning.get("text") or dig(reasoning, "reasoningText", "text"))

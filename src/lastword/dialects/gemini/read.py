@@ -154,8 +154,8 @@ def _take_part(choice: Choice, part: Json) -> int:
         choice.think(part.get("text"))
     elif any(part.get(key) is not None for key in _MEDIA):
         choice.has_media = True
-    elif any(part.get(key) is not None for key in _SERVER_TOOLS):
-        choice.has_server_tools = True
+    elif tool := next((key for key in _SERVER_TOOLS if part.get(key) is not None), None):
+        choice.use_hosted_tool(dig(part, tool, "toolType") or dig(part, tool, "tool_type") or tool)
     elif not choice.say(part.get("text")):
         return WAIT
     return FLOW

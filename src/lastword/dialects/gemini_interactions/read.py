@@ -102,7 +102,7 @@ class InteractionsReader(Reader):
             for summary in objects(step.get("summary")):
                 choice.think(summary.get("text"))
         elif kind not in _INPUTS:
-            choice.has_server_tools = True
+            choice.use_hosted_tool(kind)
         return WAIT
 
     def _take_delta(self, index: Any, delta: Json) -> int:

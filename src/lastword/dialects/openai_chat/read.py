@@ -100,6 +100,7 @@ class ChatReader(Reader):
             # Usage alone follows the last content, on servers that send content after the reason.
             for choice in self.choices.values():
                 choice.content_at_reason = choice.content
+            self.has_final_usage = not kinds and self.first.reason is not None
             kinds.append(WAIT)
         if groq and groq.get("error"):
             return self.fail(problem_in(groq))
@@ -127,6 +128,8 @@ class ChatReader(Reader):
         if not isinstance(message, dict):
             return WAIT
         get = message.get
+        if get("role") == "tool":  # Mistral streams the results of its connectors.
+            choice.use_hosted_tool("connector")
         flows = _take_text(choice, get("content"))
         if message.keys() <= _ONLY_TEXT:
             return FLOW if flows else WAIT
@@ -134,14 +137,20 @@ class ChatReader(Reader):
         flows |= choice.refuse(get("refusal")) or bool(get("reasoning_details"))
         if get("audio") or get("images"):
             flows = choice.has_media = True
-        if get("executed_tools"):
-            choice.has_server_tools = True
+        for tool in objects(get("executed_tools")):
+            choice.use_hosted_tool(tool.get("type"))
         calls = objects(get("tool_calls"))
         if (legacy := get("function_call")) and any(legacy.values()):
             calls.append({"index": "legacy", "function": legacy})
         for position, call in enumerate(calls):
             _take_call(choice, call, None if message is entry.get("delta") else position)
         return CALL if calls else FLOW if flows else WAIT
+
+    def prompt_tokens(self) -> int | None:
+        read = super().prompt_tokens()
+        cached = self.count("prompt_tokens_details", "cached_tokens") or 0
+        # Some hosts leave cached tokens out of the count.
+        return read + cached if read is not None and cached > read else read
 
     def visible_tokens(self, usage: Usage) -> int | None:
         # xAI counts reasoning outside completion_tokens, which its total shows.

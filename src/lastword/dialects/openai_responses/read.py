@@ -184,7 +184,7 @@ class ResponsesReader(Reader):
                     choice.think(part.get("text"))
                 return WAIT  # None of it is shown yet, and it is no use without the next item.
         elif kind not in _NO_OUTPUT:
-            choice.has_server_tools = True
+            choice.use_hosted_tool(kind)
         return FLOW if done else WAIT
 
     def _take_call(self, key: Any, item: Json, *, done: bool) -> None:
