@@ -17,7 +17,7 @@ import aiohttp
 import uvloop
 
 from benchmarks.gateway.load import KB, MB, Load
-from benchmarks.gateway.rivals import RIVALS, Rival, started
+from benchmarks.gateway.rivals import BARE, RIVALS, Rival, started
 from benchmarks.gateway.upstream import Upstream
 from benchmarks.timing import table
 from lastword.gateway.process import raise_file_limit
@@ -157,7 +157,7 @@ def main():
     parser.add_argument("--only", default=",".join(PARTS), help=f"of: {','.join(PARTS)}")
     options = parser.parse_args()
     parts = options.only.split(",")
-    if unknown := (set(options.gateways) - set(RIVALS)) | (set(parts) - set(PARTS)):
+    if unknown := (set(options.gateways) - set(RIVALS | BARE)) | (set(parts) - set(PARTS)):
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
     raise_file_limit()
     names = dict.fromkeys(["lastword", *(options.gateways or RIVALS)])

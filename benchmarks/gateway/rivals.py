@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +29,15 @@ Server.prototype.listen = function (port, ...rest) {
   return listen.call(this, port, "127.0.0.1", ...rest.filter((a) => typeof a === "function"));
 };
 """
+_START_TENSORZERO = """
+import signal, tensorzero
+gateway = tensorzero._start_http_gateway(
+    config_file="tensorzero.toml", clickhouse_url=None, postgres_url=None, valkey_url=None,
+    async_setup=False,
+)
+open("url", "w").write(gateway.base_url)
+signal.pause()
+"""
 _LITELLM_LOOKUPS = (
     "MODEL_COST_MAP",
     "ANTHROPIC_BETA_HEADERS",
@@ -38,6 +48,7 @@ _LITELLM_LOOKUPS = (
 _OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "DO_NOT_TRACK": "1",
+    "TOKIO_WORKER_THREADS": "1",
     **{f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_LOOKUPS},
 }
 
@@ -114,16 +125,78 @@ def _litellm(folder, port, upstream):
         "general_settings": {"master_key": KEY},
     }
     (folder / "config.yaml").write_text(json.dumps(config))
-    (installed,) = TOOLS.glob("litellm-proxy/lib/*/site-packages/litellm-*.dist-info")
     return (
         [program, "--config", folder / "config.yaml", "--host", "127.0.0.1", "--port", str(port)],
         {"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"},
-        re.search(r"-(.+)\.dist-info", installed.name)[1],
+        _version("litellm-proxy", "litellm"),
         {},
     )
 
 
-RIVALS = {"lastword": _lastword, "nginx": _nginx, "portkey": _portkey, "litellm": _litellm}
+def _vllm_router(folder, port, upstream):
+    command = [_installed(TOOLS / "vllm-router/bin/vllm-router"), "--worker-urls", upstream]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--policy", "round_robin"]
+    command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", str(_free_port())]
+    return [*command, "--log-level", "error"], {}, _version("vllm-router", "vllm_router"), {}
+
+
+def _tensorzero(folder, port, upstream):
+    (folder / "tensorzero.toml").write_text(f"""
+        [gateway]
+        bind_address = "127.0.0.1:{port}"
+        disable_pseudonymous_usage_analytics = true
+        observability.enabled = false
+        [models.{MODEL}]
+        routing = ["local"]
+        [models.{MODEL}.providers.local]
+        type = "openai"
+        model_name = "{MODEL}"
+        api_base = "{upstream}/v1"
+        api_key_location = "none"
+        """)
+    command = [_installed(TOOLS / "tensorzero/bin/python"), "-c", _START_TENSORZERO]
+    return command, {"RUST_LOG": "error"}, _version("tensorzero", "tensorzero"), {}
+
+
+def _bare(server, client, folder, port, upstream):
+    python = _installed(TOOLS / "http-libraries/bin/python")
+    command = [
+        python,
+        "-P",
+        Path(__file__).with_name("bare.py"),
+        server,
+        client,
+        str(port),
+        upstream,
+    ]
+    versions = dict.fromkeys(_version("http-libraries", name) for name in (server, client))
+    return command, {}, " + ".join(versions), {}
+
+
+RIVALS = {
+    "lastword": _lastword,
+    "nginx": _nginx,
+    "vllm-router": _vllm_router,
+    "tensorzero": _tensorzero,
+    "portkey": _portkey,
+    "litellm": _litellm,
+}
+# These are measured only when they are named.
+BARE = {
+    f"{server}+{client}": partial(_bare, server, client)
+    for server in ("aiohttp", "uvicorn", "granian", "httpunk")
+    for client in ("aiohttp", "pyreqwest", "httpunk")
+}
+
+
+def _version(environment, package):
+    (installed,) = TOOLS.glob(f"{environment}/lib/*/site-packages/{package}-*.dist-info")
+    return re.search(r"-(.+)\.dist-info", installed.name)[1]
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
 
 
 def _installed(path):
@@ -136,13 +209,14 @@ def _installed(path):
 
 @contextmanager
 def started(name, upstream_port):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = _free_port()
     with TemporaryDirectory() as folder, open(f"{folder}/log", "wb") as log:
         upstream = f"http://127.0.0.1:{upstream_port}"
-        command, settings, version, headers = RIVALS[name](Path(folder), port, upstream)
+        command, settings, version, headers = (RIVALS | BARE)[name](Path(folder), port, upstream)
         # None of the caller's keys, proxies or callbacks reach it.
         environment = {"PATH": os.environ["PATH"], "HOME": folder, **_OFFLINE, **settings}
+        if name == "lastword":
+            environment["PYTHONPATH"] = str(Path(lastword.__file__).parents[1])
         process = subprocess.Popen(
             command, env=environment, cwd=folder, stdout=log, stderr=log, start_new_session=True
         )
