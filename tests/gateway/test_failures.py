@@ -34,6 +34,11 @@ def last_event(reply):
     return json.loads(reply.text.rstrip().rpartition("data: ")[2])
 
 
+def text_of(reply):
+    chunks = [json.loads(line[6:]) for line in reply.text.splitlines() if line[:7] == "data: {"]
+    return "".join(c["delta"].get("content") or "" for e in chunks for c in e.get("choices", ()))
+
+
 def start(gateway, **fields):
     body = json.dumps(wire.ask(**fields))
     connection = gateway.connect()
@@ -42,18 +47,17 @@ def start(gateway, **fields):
     return connection
 
 
-def test_a_buffered_failure_is_a_422_with_the_partial_text(gateway, upstream, http):
+def test_a_buffered_failure_is_a_422_without_the_text(gateway, upstream, http):
     cut = wire.chat("So far", "length", wire.chat_usage(9))
     upstream.play(whole(cut, "X-Request-Id: r1", "X-Should-Retry: true"))
     reply = http.post(gateway.url + CHAT, json=wire.ask(max_tokens=9), headers=ONCE)
     assert reply.status_code == 422
     error = reply.json()["error"]
     assert error["message"].startswith("length (output_budget). ")
-    assert "So far" not in error["message"]
+    assert "So far" not in reply.text
     assert error["lastword"] == {
         "finish": "length",
         "cause": "output_budget",
-        "text": "So far",
         "raw": "length",
         "attempts": 1,
         "usage": {"input_tokens": 10, "output_tokens": 9, "reasoning_tokens": None},
@@ -66,7 +70,7 @@ def test_ollamas_error_stays_a_string(gateway, upstream, http):
     message = {"role": "assistant", "content": "So far"}
     upstream.play(whole({"model": "m", "message": message, "done": True, "done_reason": "length"}))
     body = http.post(gateway.url + "/api/chat", json=wire.ask(stream=False), headers=ONCE).json()
-    assert body["error"].startswith("length") and body["lastword"]["text"] == "So far"
+    assert body["error"].startswith("length") and body["lastword"]["finish"] == "length"
 
 
 def test_a_stream_that_fails_before_any_content_is_a_422(gateway, upstream, http):
@@ -92,7 +96,7 @@ def test_a_cut_stream_ends_in_an_error_event(gateway, upstream, http, pause, end
     reply = http.post(gateway.url + CHAT, json=wire.ask(stream=True), headers=ONCE)
     assert reply.status_code == 200 and "[DONE]" not in reply.text
     found = last_event(reply)["error"]["lastword"]
-    assert (found["finish"], found["cause"], found["text"]) == ("interrupted", cause, "So far")
+    assert (found["finish"], found["cause"], text_of(reply)) == ("interrupted", cause, "So far")
 
 
 def test_an_answer_that_is_whole_when_the_connection_breaks_is_whole(gateway, upstream, http):
@@ -193,7 +197,7 @@ def test_a_stream_that_trickles_is_not_silent_until_it_stops(hasty, upstream, ht
     upstream.play(stream_head(), *(step for _ in range(25) for step in (says("a"), 0.1)), HANG)
     reply = http.post(hasty.url + CHAT, json=wire.ask(stream=True), headers=ONCE)
     found = last_event(reply)["error"]["lastword"]
-    assert (found["cause"], found["text"]) == ("stalled", "a" * 25)
+    assert (found["cause"], text_of(reply)) == ("stalled", "a" * 25)
 
 
 @pytest.mark.parametrize("script", [[HANG], [stream_head(), OPENING, HANG]])

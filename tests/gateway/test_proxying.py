@@ -308,7 +308,8 @@ def test_tls_is_verified_and_a_proxy_is_used(tmp_path, upstream, http):
                     json=wire.ask(stream=True),
                     headers={"Lastword-Max-Requests": "1"},
                 )
-                assert ('"text":"abcde"' if ending == RESET else "[DONE]") in streamed.text
+                assert streamed.text.count('"content"') == 5
+                assert ("connection_lost" if ending == RESET else "[DONE]") in streamed.text
     assert trusted.json() == proxied.json() == wire.chat()
     assert unknown.status_code == 502 and "self-signed certificate" in unknown.text
     assert len(secure.seen) == 4

@@ -62,7 +62,7 @@ def test_node(served, package):
     assert run(node, code, gateway, cwd=folder) == TEXT + "\n"
     fake.clear()
     fake.answer().unknown_reason(10)
-    assert run(node, code, gateway, cwd=folder) == f"Not whole (unknown): {TEXT[:40]}\n"
+    assert run(node, code, gateway, cwd=folder) == "Not whole: unknown\n"
 
 
 @pytest.mark.real_model

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+from lastword.dialects.verdicts import verdict_in
 from lastword.ending import Ending
 from lastword.errors import (
     IncompleteResponse,
@@ -129,16 +130,30 @@ def error_under(ending: Ending, sdks: tuple[str, ...]) -> IncompleteResponse:
 
 
 def ending_of(error: BaseException) -> Ending | None:
-    """The `Ending` behind an exception that a framework made of lastword's; None if it has none."""
-    pending, seen = [error], set()
+    """The `Ending` behind an exception; None if it has none.
+
+    The exception may be one that a framework made of lastword's, or an SDK of the gateway's error.
+    """
+    pending, seen, told = [error], set(), None
     while pending:
         if isinstance(link := pending.pop(), IncompleteResponse | InvalidOutput):
             return link.ending
         if id(link) not in seen:
             seen.add(id(link))
+            told = _gateways_verdict(link) or told  # The innermost has lost the least.
             members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()
             pending += filter(None, (link.__context__, link.__cause__, *reversed(members)))
-    return None
+    return told
+
+
+def _gateways_verdict(error: BaseException) -> Ending | None:
+    """SDKs keep an error's body under one of these names, or keep only its message."""
+    holders = [getattr(error, "body", None), getattr(error, "details", None), str(error)]
+    response: Any = getattr(error, "response", None)
+    if getattr(response, "status_code", None) == _STATUS:
+        with suppress(AttributeError, RuntimeError):  # The body may be unread.
+            holders.insert(0, response.text)
+    return next(filter(None, map(verdict_in, holders)), None)
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from msgspec import structs
 
 from lastword.checks.inputs import Examination
+from lastword.checks.sdk_errors import ending_of
 from lastword.ending import Ending, Finish, ToolCall
 from lastword.errors import error_for
 from lastword.policy import acceptable
@@ -23,6 +24,8 @@ def diagnose(
     `response` is an SDK object, a dict, a list of stream chunks, an httpx response, or the raw
     body. `request` is what was sent, and sharpens the cause.
     """
+    if isinstance(response, BaseException) and (ending := ending_of(response)):
+        return ending
     return Examination(request, dialect, status, reasons).of(response)
 
 

@@ -26,6 +26,8 @@ def judge(
     broke: Cause | None = None,
 ) -> Ending:
     """`broke` is CONNECTION_LOST or STALLED if the transport failed before the body ended."""
+    if reader.problem and (verdict := reader.problem.verdict):
+        return structs.replace(verdict, dialect=reader.dialect, text=joined(reader.text))
     usage = reader.tokens()
     if request and not reader.closed and reader.usage is None:
         # A stream can be cut before some of its choices have begun.

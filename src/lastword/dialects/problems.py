@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from lastword.dialects.reasons import Meaning
-from lastword.ending import Cause, Finish
+from lastword.dialects.verdicts import verdict_in
+from lastword.ending import Cause, Ending, Finish
 from lastword.jsontext import Json, dig, objects
 from lastword.limits import MAX_DETAIL_LENGTH
 
@@ -98,9 +99,13 @@ class Problem(Struct):
     categories: tuple[str, ...] = ()
     fixed: Meaning | None = None
     """Set where lastword found the fault itself, and the message is its own."""
+    verdict: Ending | None = None
+    """Set where a lastword gateway has judged the call. That is final."""
 
     @property
     def meaning(self) -> Meaning:
+        if self.verdict:
+            return Meaning(self.verdict.finish, self.verdict.cause)
         if self.fixed:
             return self.fixed
         if self.status in (400, 422) and "max" in self.message and self.model_limit():
@@ -159,6 +164,7 @@ def problem_in(error: Any, status: int | None = None) -> Problem:
         message=message,
         retry_after=_wait_in(error, message),
         categories=filtered_categories(dig(error, "innererror", "content_filter_result")),
+        verdict=verdict_in(error),
     )
 
 

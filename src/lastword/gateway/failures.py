@@ -3,15 +3,9 @@
 import ssl
 
 import aiohttp
-from msgspec import structs
 
 from lastword.dialects import DIALECTS, Dialect
-from lastword.ending import Ending
-from lastword.errors import error_for
 from lastword.jsontext import Json
-
-# The one status that no official SDK retries and that all of them raise on.
-INCOMPLETE = 422
 
 UPSTREAM_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -52,28 +46,3 @@ def unanswered(origin: str, error: BaseException | None) -> GatewayError:
     if isinstance(error, aiohttp.ClientResponseError):
         return GatewayError(502, "upstream_garbled", f"{origin} sent no valid HTTP response.")
     return GatewayError(502, "upstream_closed", f"{origin} hung up without an answer.")
-
-
-def incomplete(dialect: Dialect, ending: Ending) -> Json:
-    """The dialect's error body, with the ending where its SDK lets the caller see it."""
-    body = dialect.error_body(INCOMPLETE, "incomplete_response", error_for(ending).message)
-    holder = body["error"] if isinstance(body.get("error"), dict) else body
-    holder["lastword"] = _described(ending) | {
-        "attempts": len(ending.attempts),
-        "usage": structs.asdict(ending.usage),
-    }
-    return body
-
-
-def _described(ending: Ending) -> Json:
-    where_they_apply = {
-        "raw": ending.raw,
-        "refusal": ending.refusal,
-        "categories": ending.categories,
-        "retry_after": ending.retry_after,
-        "detail": ending.detail,
-        "choices": [_described(choice) for choice in ending.choices],
-    }
-    return {"finish": ending.finish, "cause": ending.cause, "text": ending.text} | {
-        key: value for key, value in where_they_apply.items() if value
-    }

@@ -4,10 +4,11 @@ import asyncio
 from time import monotonic
 
 from lastword import telemetry
+from lastword.dialects.failures import INCOMPLETE, failure_for
 from lastword.ending import Cause, Ending
 from lastword.framing import ServerSentEvents
 from lastword.gateway.express import Express
-from lastword.gateway.failures import INCOMPLETE, UPSTREAM_ERRORS, incomplete
+from lastword.gateway.failures import UPSTREAM_ERRORS
 from lastword.gateway.headers import Headers, add_verdict, ask_for_readable, for_another_body
 from lastword.gateway.relay import ClientLeft, Relay
 from lastword.repair.call import Call
@@ -138,7 +139,7 @@ class GuardedCall:
     async def _fail(self, done: Done) -> None:
         relay, call = self.relay, self.call
         relay.close_upstream()
-        body = incomplete(call.dialect, done.ending)
+        body = failure_for(call.dialect, done.ending, call.attempt.reader.problem, "0").body
         if relay.reply is None and not (call.streaming and done.out):
             # The upstream's headers hold its request id and what is left of the rate limits.
             headers = for_another_body(self._head[1]) if self._head else Headers()

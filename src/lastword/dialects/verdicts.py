@@ -1,0 +1,107 @@
+"""A gateway's verdict: the ending of a call that it could not make whole, inside an API's error.
+
+It is written twice. The `lastword` field has every detail. A tag in the message has the finish and
+the cause, since some SDKs and most frameworks keep nothing of an error but its message.
+"""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from lastword.ending import WHOLE, Cause, Ending, Finish, Usage, summary_of
+from lastword.jsontext import Json, loads
+
+FIELD = "lastword"
+
+_FAULTS = "|".join(finish for finish in Finish if finish not in WHOLE)
+_TAG = re.compile(rf"\[lastword: ({_FAULTS})(?: \((\w+)\))?, call [\w-]+\]")
+_LONGEST_ERROR = 1 << 16
+
+
+class _Verdict(Struct):
+    """The field, as it is read. A cause is text here, since a later release may add some."""
+
+    finish: Finish
+    cause: str | None = None
+    raw: str | int | None = None
+    usage: Usage = Usage()
+    categories: tuple[str, ...] = ()
+    retry_after: float | None = None
+    detail: str | None = None
+    choices: tuple["_Verdict", ...] = ()
+
+
+def tag_for(ending: Ending, call_id: str) -> str:
+    return f"[lastword: {ending.summary}, call {call_id}]"
+
+
+def field_for(ending: Ending) -> Json:
+    """It holds no word of the answer, because SDKs put an error's body in their logs."""
+    totals = {"attempts": len(ending.attempts), "usage": msgspec.to_builtins(ending.usage)}
+    return _described(ending) | totals
+
+
+def safe_detail(ending: Ending) -> str | None:
+    """The provider's error message, unless it may quote the answer."""
+    detail, text = ending.detail, ending.text.strip()
+    if not detail or ending.cause is Cause.MALFORMED_TOOL_CALL:
+        return None
+    return None if len(text) > 8 and (text[:24] in detail or text[-24:] in detail) else detail
+
+
+def _described(ending: Ending) -> Json:
+    where_they_apply = {
+        "raw": ending.raw,
+        "categories": ending.categories,
+        "retry_after": ending.retry_after,
+        "detail": safe_detail(ending),
+        "choices": [_described(choice) for choice in ending.choices],
+    }
+    present = {key: value for key, value in where_they_apply.items() if value}
+    return {"finish": ending.finish, "cause": ending.cause, **present}
+
+
+def verdict_in(error: Any) -> Ending | None:
+    """The verdict in an error's body or in any text that quotes its message. It is never whole."""
+    if isinstance(error, str):
+        error = error[:_LONGEST_ERROR]
+        if error.startswith("{"):
+            with suppress(ValueError):
+                return verdict_in(loads(error))
+        return _in_message(error)
+    if not isinstance(error, dict):
+        return None
+    error = inner if isinstance(inner := error.get("error"), dict) else error
+    message = error.get("message") or error.get("Message") or error.get("error")
+    tagged = _in_message(message) if isinstance(message, str) else None
+    if FIELD in error:
+        with suppress(msgspec.ValidationError, RecursionError):
+            verdict = msgspec.convert(error[FIELD], _Verdict)
+            if verdict.finish not in WHOLE:
+                return _ending(verdict, tagged.advice if tagged else "")
+    return tagged
+
+
+def _in_message(message: str) -> Ending | None:
+    if not (tag := _TAG.search(message)):
+        return None
+    ending = _ending(_Verdict(Finish(tag[1]), tag[2]))
+    advice = message[: tag.start()].partition(summary_of(ending.finish, ending.cause) + ". ")[2]
+    return msgspec.structs.replace(ending, advice=advice.strip())
+
+
+def _ending(verdict: _Verdict, advice: str = "") -> Ending:
+    return Ending(
+        verdict.finish,
+        next((cause for cause in Cause if cause == verdict.cause), None),
+        verdict.raw,
+        advice=advice,
+        usage=verdict.usage,
+        categories=verdict.categories,
+        retry_after=verdict.retry_after,
+        detail=verdict.detail,
+        choices=tuple(map(_ending, verdict.choices)),
+    )
