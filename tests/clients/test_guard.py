@@ -172,7 +172,7 @@ def echoing(request):
     """Answers with the request's own prompt, and cuts every first answer."""
     body = json.loads(request.content)
     text = f"Answer {body['messages'][0]['content']}."
-    if body["max_tokens"] == 5:
+    if body["max_tokens"] == 8:
         return sse(chunk(text[:8]), chunk(None, "length"), "[DONE]")
     return sse(chunk(text[:8]), chunk(text[8:]), chunk(None, "stop"), "[DONE]")
 
@@ -189,7 +189,7 @@ def options_for(number):
 
 
 def request_for(number):
-    return {"model": "m", "messages": [{"role": "user", "content": str(number)}], "max_tokens": 5}
+    return {"model": "m", "messages": [{"role": "user", "content": str(number)}], "max_tokens": 8}
 
 
 def test_64_threads_share_a_client():

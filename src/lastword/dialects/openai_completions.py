@@ -8,10 +8,12 @@ from msgspec.json import Decoder
 
 from lastword.dialects.base import Dialect
 from lastword.dialects.body import Editor
+from lastword.dialects.openai_chat import imitators
+from lastword.dialects.openai_chat.endpoints import OpenAIRequest
 from lastword.dialects.openai_chat.read import ChatReader
 from lastword.dialects.openai_chat.write import KEEP_ALIVE, ChatWriter, error_body
 from lastword.dialects.reader import FLOW, WAIT, Choice, Reader
-from lastword.dialects.request import Request
+from lastword.dialects.request import Path
 from lastword.ending import Ending, Finish
 from lastword.jsontext import Json, dig
 
@@ -57,17 +59,24 @@ class CompletionsReader(ChatReader):
         return FLOW if choice.say(entry.get("text")) else WAIT
 
 
-class CompletionsRequest(Request):
-    CAP = (("max_tokens",),)
+class CompletionsRequest(OpenAIRequest):
+    CAP = (imitators.NATIVE_CAP, ("max_tokens",))
     STOPS = (("stop",),)
     COUNT = (("n",),)
-    JSON_FORMAT = (("response_format",), ("guided_json",), ("json_schema",))
-    PER_TOKEN_DATA = (("logprobs",), ("echo",))
+    JSON_FORMAT = imitators.JSON_FORMATS
+    GRAMMAR = imitators.GRAMMARS
+    PER_TOKEN_DATA = imitators.PER_TOKEN_FIELDS
     TURNS = "prompt"
 
+    def place_of(self, places: tuple[Path, ...]) -> Path:
+        is_uncapped = places is self.CAP and self.find(places) is None
+        return places[-1] if is_uncapped else super().place_of(places)
+
     @property
-    def can_continue(self) -> bool:
-        return super().can_continue and isinstance(self.get("prompt"), str)
+    def forbids_joins(self) -> bool:
+        # Here `logprobs` counts alternatives, so 0 still asks for those of the chosen tokens.
+        has_logprobs = type(self.get("logprobs")) is int
+        return super().forbids_joins or has_logprobs or not isinstance(self.get("prompt"), str)
 
     @property
     def can_instruct(self) -> bool:

@@ -1,53 +1,68 @@
 """The base of every dialect's request: what it asks for, and edited copies of it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 import msgspec
 
 from lastword.dialects.problems import Problem
 from lastword.dialects.reader import Reader
-from lastword.ending import Ending, Finish
+from lastword.dialects.route import NOWHERE, Route
+from lastword.ending import Cause, Ending, Finish
 from lastword.framing import BOM
 from lastword.jsontext import Json, dig, dumps, loads, objects
+from lastword.profiles import Profile, Target, profile_for
+
+__all__ = ["NOWHERE", "Path", "Request", "Route", "fields_named"]
 
 Path = tuple[str, ...]
 
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
-
-class Route(msgspec.Struct, frozen=True):
-    """Where a request goes."""
-
-    upstream: str = ""
-    """Scheme, host and port."""
-    path: str = ""
-    headers: Mapping[str, str] = {}
-    """Looked up by lower-case name."""
-
-    def is_at(self, *domains: str) -> bool:
-        host = "." + self.upstream.partition("://")[2].partition(":")[0]
-        return host.endswith(tuple("." + domain for domain in domains))
+_DELIBERATE_CAPS = range(8)  # For a label, a letter or a check that the server is up.
+_FORCING_BIAS = 50
+_SEEDS = 2**31
+_RANDOM_SEED = -1
+_SHORTEST_CACHED_PROMPT = 4096  # bytes; no provider caches under about a thousand tokens
+_CACHE_MARKS = (b'"cache_control"', b'"cachePoint"')
+_GRAMMAR_FORMATS = ("grammar", "regex", "ebnf", "structural_tag")
 
 
-NOWHERE = Route()
+def fields_named(names: str) -> tuple[Path, ...]:
+    """Places, from names that spaces separate. A dot leads into an object."""
+    return tuple(tuple(name.split(".")) for name in names.split())
 
 
 class Request:
-    """A field is decoded only when it is read, so a long prompt costs one quick scan."""
+    """One request's body and route. It never changes: each edit returns a copy.
+
+    A field is decoded only when it is read, so a long prompt costs one quick scan.
+    """
 
     # Each of these lists the places where a field may be; the first is where it is written.
     CAP: ClassVar[tuple[Path, ...]]
     STOPS: ClassVar[tuple[Path, ...]] = ()
     COUNT: ClassVar[tuple[Path, ...]] = ()
     TEMPERATURE: ClassVar[tuple[Path, ...]] = (("temperature",),)
+    SEED: ClassVar[tuple[Path, ...]] = (("seed",),)
     JSON_FORMAT: ClassVar[tuple[Path, ...]] = ()
+    GRAMMAR: ClassVar[tuple[Path, ...]] = ()
+    """Fields that bind the output to a grammar, which a continuation would begin again."""
     PER_TOKEN_DATA: ClassVar[tuple[Path, ...]] = ()
     """Fields that ask for output, such as log probabilities, that a seam would misalign."""
 
     TURNS: ClassVar[str] = "messages"
     ASSISTANT: ClassVar[str] = "assistant"
     KEPT_IN_PROBE: ClassVar[tuple[str, ...]] = ("model", "stream")
+
+    ENDPOINT: ClassVar[re.Pattern[str]] = re.compile(r"/[^/]+/[^/]+/?$")
+    """The end of the path that the official SDK adds to its base URL."""
+    KEY_HEADER: ClassVar[tuple[str, str]] = ("authorization", "Bearer {}")
+
+    by_body_only = False
+    """Its path is not a known one, so it is a generation only if the response looks like one."""
 
     def __init__(self, body: bytes | Mapping[str, Any], route: Route = NOWHERE) -> None:
         self.route = route
@@ -91,6 +106,17 @@ class Request:
         return None
 
     @property
+    def profile(self) -> Profile:
+        """The quirks of its host and model."""
+        route = self.route
+        agent = route.headers.get("user-agent", "")
+        return profile_for(Target(route.host, route.path, (self.model or "")[-256:], agent))
+
+    @property
+    def credential(self) -> str:
+        return self.route.credential
+
+    @property
     def stream(self) -> bool:
         return self.get("stream") is True
 
@@ -103,6 +129,10 @@ class Request:
     def cap(self) -> int | None:
         cap = self.find(self.CAP)
         return int(cap) if type(cap) in (int, float) and 0 <= cap < 10**15 else None
+
+    def cap_for(self, reader: Reader) -> int | None:
+        """The cap that this answer was written under."""
+        return self.cap
 
     @property
     def cap_name(self) -> str:
@@ -128,16 +158,29 @@ class Request:
     def wants_json(self) -> bool:
         wanted = self.find(self.JSON_FORMAT)
         if isinstance(wanted, dict):
-            return wanted.get("type") not in ("text", "grammar")
+            return wanted.get("type") not in ("text", *_GRAMMAR_FORMATS)
         return bool(wanted) and not str(wanted).startswith("text/")
 
     @property
-    def can_continue(self) -> bool:
+    def prefills_json(self) -> bool:
         last = dig(self.turns, -1) or {}
-        said = last.get("content") or last.get("parts")
-        prefill = last.get("role") == self.ASSISTANT and (dig(said, 0, "text") or said)
-        prefills_json = isinstance(prefill, str) and prefill.lstrip()[:1] in ("{", "[")
-        return not (self.wants_json or prefills_json or self.find(self.PER_TOKEN_DATA))
+        return last.get("role") == self.ASSISTANT and _text_of(last).lstrip()[:1] in ("{", "[")
+
+    @property
+    def forbids_joins(self) -> bool:
+        """Whether two replies can never make one answer, be it text or JSON."""
+        if dig(self.find(self.JSON_FORMAT), "type") in _GRAMMAR_FORMATS:
+            return True
+        return any(self.get(*place) for place in self.GRAMMAR + self.PER_TOKEN_DATA)
+
+    @property
+    def can_continue(self) -> bool:
+        """Whether the answer is plain text that a second reply may carry on."""
+        return not (self.wants_json or self.prefills_json or self.forbids_joins)
+
+    @property
+    def can_join_json(self) -> bool:
+        return (self.wants_json or self.prefills_json) and not self.forbids_joins
 
     def required_arguments(self, tool: str) -> list[str]:
         """Every API nests a tool's name and schema in its own way, so they are searched for."""
@@ -160,12 +203,26 @@ class Request:
     @property
     def takes_text_after_result(self) -> bool:
         """Whether the user may speak straight after a tool's result."""
-        return True
+        return self.profile.takes_text_after_result is not False
 
     @property
     def turns(self) -> list[Json]:
         turns = self.get(self.TURNS)
         return [self.turn("user", turns)] if isinstance(turns, str) else objects(turns)
+
+    @property
+    def last_user_text(self) -> str:
+        """What the user said last. Tools' results do not count."""
+        said = (_text_of(turn) for turn in reversed(self.turns) if self.is_from_user(turn))
+        return next(filter(None, said), "")
+
+    def is_from_user(self, turn: Json) -> bool:
+        return turn.get("role") == "user"
+
+    @property
+    def starts_midway(self) -> bool:
+        """Whether it asks only for the events after one that the caller already has."""
+        return False
 
     @property
     def may_be_empty(self) -> bool:
@@ -200,15 +257,37 @@ class Request:
 
     @property
     def takes_cap(self) -> bool:
-        return True
+        return self.profile.takes_cap
 
     def honours_prefill(self) -> bool | None:
         """None if only a probe can tell."""
-        return None
+        return self.profile.honours_prefill
+
+    @property
+    def ends_only_at_cap(self) -> bool:
+        """Whether the model is kept from ending its turn, as in a load test or a forced choice."""
+        biases = self.get("logit_bias")
+        pairs = biases.items() if isinstance(biases, dict) else biases
+        values = [dig(pair, 1) for pair in pairs] if isinstance(biases, dict | list) else []
+        if any(type(value) in (int, float) and value >= _FORCING_BIAS for value in values):
+            return True
+        least = self.get("min_tokens")
+        fills_cap = type(least) is int and self.cap is not None and least >= self.cap
+        return fills_cap or (self.get("ignore_eos") is True and not self.stops)
 
     def asked_for(self, ending: Ending, reader: Reader) -> bool:
         """Whether this ending is one that the caller set out to get, and handles."""
-        return ending.finish is Finish.LENGTH and self.cap in (0, 1) and not ending.tool_calls
+        if ending.finish is not Finish.LENGTH or ending.tool_calls:
+            return False
+        if self.cap in (0, 1):
+            return True
+        if ending.cause is Cause.CONTEXT_WINDOW:
+            return self.cap is None and self.ends_only_at_cap and bool(ending.text)
+        return self.ends_only_at_cap or (self.cap in _DELIBERATE_CAPS and bool(ending.text.strip()))
+
+    def reattachment(self, reader: Reader) -> str | None:
+        """The path and query of a GET that gives the rest of this dropped stream, if any does."""
+        return None
 
     # Edited copies
 
@@ -216,7 +295,9 @@ class Request:
         return self._body or dumps(self.fields)
 
     def with_fields(self, fields: Mapping[str, Any]) -> Self:
-        return type(self)(fields, self.route)
+        copy = type(self)(fields, self.route)
+        copy.by_body_only = self.by_body_only
+        return copy
 
     def with_value(self, place: Path, value: Any) -> Self:
         """A copy with one field set; None removes it."""
@@ -224,6 +305,7 @@ class Request:
         return self.with_fields(_replaced(self.fields, place, value))
 
     def with_cap(self, cap: int) -> Self:
+        cap = max(cap, self.profile.least_cap)
         edited = self.with_value(self.place_of(self.CAP), cap)
         for place in self.CAP:
             if edited.get(*place) not in (None, cap):
@@ -238,6 +320,42 @@ class Request:
 
     def with_turns(self, turns: list[Json]) -> Self:
         return self.with_value((self.TURNS,), turns)
+
+    def for_repair(self) -> Self:
+        """A copy with what every request after the first must have."""
+        return self
+
+    def reseeded(self, offset: int) -> Self:
+        """A copy that samples differently from this one. Without a seed, any copy does."""
+        seed = self.find(self.SEED)
+        if type(seed) is not int or seed == _RANDOM_SEED or not offset:
+            return self
+        return self.with_value(self.place_of(self.SEED), (seed + offset) % _SEEDS)
+
+    def with_cached_prefix(self) -> Self:
+        """Marks the prompt for the provider's cache. Turns that are added later follow the mark.
+
+        A caller who has placed marks keeps its own: their number and order have rules.
+        """
+        if not self.profile.caches_when_marked:
+            return self
+        body = self.encode()
+        if len(body) < _SHORTEST_CACHED_PROMPT or any(mark in body for mark in _CACHE_MARKS):
+            return self
+        turns = self.turns
+        for index in reversed(range(len(turns))):
+            if self.is_from_user(turns[index]):
+                turns[index] = self.marked_for_cache(turns[index])
+                return self.with_turns(turns)
+        return self
+
+    def marked_for_cache(self, turn: Json) -> Json:
+        content = turn.get("content")
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        *earlier, last = objects(blocks) or [{}]
+        if not (str(last.get("text") or "").strip() or last.get("type") == "tool_result"):
+            return turn
+        return {**turn, "content": [*earlier, {**last, "cache_control": {"type": "ephemeral"}}]}
 
     def corrected(self, problem: Problem) -> Self | None:
         """A copy without the mistake that the error names, if an edit of ours made one."""
@@ -298,6 +416,54 @@ class Request:
                 bare = bare.with_value(place, None)
         bare = bare.with_value(self.TEMPERATURE[0], 0).with_value(self.place_of(self.CAP), cap)
         return bare.prefilled(prefill)
+
+    # The same request for another server
+
+    def moved_to(
+        self, base_url: str, api_key: str | None = None, model: str | None = None
+    ) -> tuple[str, dict[str, str], Self]:
+        """The URL, all the headers, and the request. No credential of the caller's is in them."""
+        base = urlsplit(base_url)
+        prefix = base.path.rstrip("/")
+        path = prefix + self.endpoint_under(prefix, model)
+        kept = {k: v for k, v in self.route.parameters.items() if self.keeps_parameter(k, prefix)}
+        query = urlencode(kept | Route(query=base.query).parameters)
+        headers = self.route.headers_for_any_host
+        if api_key:
+            name, value = self.key_header_under(prefix)
+            headers[name] = value.format(api_key)
+        moved = self.with_value(("api_key",), None)  # LiteLLM's proxy takes a key in the body.
+        if model and "model" in self.fields:
+            moved = moved.with_value(("model",), model)
+        upstream = f"{base.scheme}://{base.netloc.rpartition('@')[2]}"
+        moved.route = Route(upstream, unquote(path), headers, query)
+        return base._replace(path=path, query=query, fragment="").geturl(), headers, moved
+
+    def endpoint_under(self, prefix: str, model: str | None) -> str:
+        """What follows the path of a base URL, quoted."""
+        path = self.route.path
+        if self.by_body_only or not (found := self.ENDPOINT.search(path)):
+            # No SDK is known, so the base URL is a host, or else it is the whole URL.
+            return "" if prefix else quote(path, safe="/:@")
+        if not (named := found.groupdict().get("model")):
+            return quote(found[0], safe="/:@")
+        before, after = path[found.start() : found.start("model")], path[found.end("model") :]
+        name = quote((model or named).removeprefix("models/"), safe="@")
+        return quote(before, safe="/:@") + name + after
+
+    def keeps_parameter(self, name: str, prefix: str) -> bool:
+        return name in ("alt", "beta")
+
+    def key_header_under(self, prefix: str) -> tuple[str, str]:
+        return self.KEY_HEADER
+
+
+def _text_of(turn: Json) -> str:
+    said = turn.get("content") or turn.get("parts")
+    if isinstance(said, str):
+        return said
+    texts = (block.get("text") for block in objects(said if isinstance(said, list) else [said]))
+    return "\n".join(text for text in texts if isinstance(text, str))
 
 
 def _fields_of(body: bytes) -> Json:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from lastword.dialects import DIALECTS, Dialect, dialect_named, may_generate, ollama
-from lastword.dialects.openai_chat.request import OPENAI_DOMAINS
 from lastword.dialects.request import Path, Request, Route
 from lastword.jsontext import Json
+from lastword.profiles.quirks import OPENAI_DOMAINS
 
 
 class Tool(NamedTuple):

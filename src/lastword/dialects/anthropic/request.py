@@ -1,6 +1,7 @@
 """Reads and edits message requests."""
 
 import re
+from contextlib import suppress
 from typing import Self, TypeVar
 
 from lastword.dialects.anthropic.read import MessagesReader, is_server_call
@@ -15,9 +16,6 @@ LEAST_THINKING = 1024
 # The SDK refuses an unstreamed call above this, which could outlast its ten-minute timeout.
 LARGEST_UNSTREAMED = 21_333
 
-_REJECTS_PREFILL = re.compile(r"claude-[a-z]+-(4[-.][6-9]|[5-9])(?!\d)")
-BINDS_THINKING = re.compile(r"claude-[a-z]+-(5[-.][1-9]|[6-9])(?!\d)")
-
 
 def with_valid_thinking(request: R, place: Path) -> R:
     """Claude's thinking budget must stay below the cap, and above a minimum."""
@@ -29,9 +27,8 @@ def with_valid_thinking(request: R, place: Path) -> R:
     return request.with_value((*place, "budget_tokens"), max(LEAST_THINKING, cap // 2))
 
 
-def claude_prefill(model: str | None, thinking: object) -> bool | None:
-    thinks = dig(thinking, "type") not in (None, "disabled")
-    return False if thinks or _REJECTS_PREFILL.search(model or "") else None
+def is_thinking_on(thinking: object) -> bool:
+    return dig(thinking, "type") not in (None, "disabled")
 
 
 class MessagesRequest(Request):
@@ -39,6 +36,9 @@ class MessagesRequest(Request):
     STOPS = (("stop_sequences",),)
     JSON_FORMAT = (("output_config", "format"), ("output_format",))
     KEPT_IN_PROBE = ("model", "stream", "anthropic_version")
+    ENDPOINT = re.compile(
+        r"/v1/messages/?$|(/projects/.+/models|/model)/(?P<model>.+)(:\w+Predict|/invoke[\w-]*)$"
+    )
 
     @property
     def is_generation(self) -> bool:
@@ -67,10 +67,10 @@ class MessagesRequest(Request):
 
     @property
     def binds_thinking(self) -> bool:
-        return BINDS_THINKING.search(self.model or "") is not None
+        return self.profile.binds_thinking
 
     def honours_prefill(self) -> bool | None:
-        return claude_prefill(self.model, self.get("thinking"))
+        return False if is_thinking_on(self.get("thinking")) else super().honours_prefill()
 
     def asked_for(self, ending: Ending, reader: Reader) -> bool:
         if ending.raw == "compaction":
@@ -89,8 +89,36 @@ class MessagesRequest(Request):
         enabled = self.get("resumption", "type") == "enabled"
         return enabled and not unavailable
 
+    def cap_for(self, reader: Reader) -> int | None:
+        """A model that the server falls back to can have a cap of its own."""
+        if not (fallbacks := objects(self.get("fallbacks"))):
+            return self.cap
+        served = reader.model
+        if isinstance(reader, MessagesReader):
+            with suppress(ValueError):
+                for block in reader.content():
+                    served = dig(block, "to", "model") or served
+        # The response has a model's full id, of which the request may have only the start.
+        entries = [{"model": self.model}, *fallbacks]
+        named = [entry for entry in entries if str(served).startswith(str(entry.get("model")))]
+        own = max(named, key=lambda entry: len(str(entry["model"])), default={}).get("max_tokens")
+        return own if type(own) is int else self.cap
+
     def with_cap(self, cap: int) -> Self:
-        return with_valid_thinking(super().with_cap(cap), ("thinking",))
+        request = with_valid_thinking(super().with_cap(cap), ("thinking",))
+        if not (fallbacks := objects(self.get("fallbacks"))):
+            return request
+        raised = [
+            {**entry, "max_tokens": max(own, cap)}
+            if type(own := entry.get("max_tokens")) is int
+            else entry
+            for entry in fallbacks
+        ]
+        return request.with_value(("fallbacks",), raised)
+
+    def key_header_under(self, prefix: str) -> tuple[str, str]:
+        # The SDK once sent its key so, and the caller's own server may know no other way.
+        return ("x-api-key", "{}") if "x-api-key" in self.route.headers else self.KEY_HEADER
 
     def with_server_results(self, reader: Reader) -> Self:
         assert isinstance(reader, MessagesReader)

@@ -13,6 +13,7 @@ from lastword.framing.aws import AwsChunkStream
 from lastword.jsontext import Json, dig
 
 _INVOKE = r"/invoke(-with-response-stream)?$"
+ANY_MODEL = re.compile(f"/model/.+{_INVOKE}")
 # Only these are known to answer as they are asked. Jamba and Mistral's older models take the same
 # request, and a guard that misread their answers would refuse whole ones.
 _CHAT_MODELS = (
@@ -54,6 +55,8 @@ class InvokedChatReader(_WithGuardrail, ChatReader):
 
 
 class InvokedChatRequest(ChatRequest):
+    ENDPOINT = ConverseRequest.ENDPOINT
+
     @property
     def is_generation(self) -> bool:
         return self.TURNS in self.fields
@@ -67,7 +70,7 @@ class InvokedChatRequest(ChatRequest):
 
 
 NOVA = bedrock.DIALECT._replace(
-    paths=re.compile(f"/model/.+{_INVOKE}"),
+    paths=ANY_MODEL,
     request=NovaRequest,
     reader=NovaReader,
     framer=AwsChunkStream,

@@ -1,8 +1,9 @@
 """Reads and edits Converse requests."""
 
+import re
 from typing import ClassVar, Self
 
-from lastword.dialects.anthropic.request import BINDS_THINKING, claude_prefill, with_valid_thinking
+from lastword.dialects.anthropic.request import is_thinking_on, with_valid_thinking
 from lastword.dialects.request import Path, Request
 from lastword.jsontext import Json, dig, objects
 
@@ -16,6 +17,7 @@ class ConverseRequest(Request):
     JSON_FORMAT = (("outputConfig", "textFormat"),)
     MODEL_FIELDS = "additionalModelRequestFields"
     KEPT_IN_PROBE: ClassVar[tuple[str, ...]] = ("projectIdentifier", "requestMetadata")
+    ENDPOINT = re.compile(r"/model/(?P<model>.+)/(converse|invoke)[\w-]*$")
 
     @property
     def is_generation(self) -> bool:
@@ -36,7 +38,7 @@ class ConverseRequest(Request):
     @property
     def takes_text_after_result(self) -> bool:
         # Llama, Palmyra and older Mistral models take nothing else in the turn of a result.
-        return "claude" in (self.model or "")
+        return self.profile.takes_text_after_result is True
 
     @property
     def takes_cap(self) -> bool:
@@ -51,17 +53,24 @@ class ConverseRequest(Request):
     @property
     def signs_thinking(self) -> bool:
         # Other vendors' models never sign, and an ARN does not say whose model it is.
-        return "claude" in (self.model or "") or self.get(*_THINKING) is not None
+        return self.profile.signs_thinking or self.get(*_THINKING) is not None
 
     @property
     def binds_thinking(self) -> bool:
-        return BINDS_THINKING.search(self.model or "") is not None
+        return self.profile.binds_thinking
 
     def honours_prefill(self) -> bool | None:
-        return False if self.is_managed else claude_prefill(self.model, self.get(*_THINKING))
+        rejects = self.is_managed or is_thinking_on(self.get(*_THINKING))
+        return False if rejects else super().honours_prefill()
 
     def with_cap(self, cap: int) -> Self:
         return with_valid_thinking(super().with_cap(cap), _THINKING)
+
+    def marked_for_cache(self, turn: Json) -> Json:
+        # Some models reject a mark that follows a document or a tool's result.
+        blocks = objects(turn.get("content"))
+        mark = [{"cachePoint": {"type": "default"}}] if dig(blocks, -1, "text") else []
+        return {**turn, "content": blocks + mark}
 
     def turn(self, role: str, text: str) -> Json:
         return {"role": role, "content": [{"text": text}]}

@@ -1,5 +1,6 @@
 """Reads and edits generateContent requests."""
 
+import re
 from typing import Self
 
 from lastword.dialects.gemini.read import GeminiReader
@@ -29,11 +30,14 @@ class GeminiRequest(Request):
     STOPS = _setting("stopSequences", "stop_sequences")
     COUNT = _setting("candidateCount", "candidate_count")
     TEMPERATURE = _setting("temperature")
+    SEED = _setting("seed")
     JSON_FORMAT = _setting("responseMimeType", "response_mime_type")
     PER_TOKEN_DATA = _setting("responseLogprobs", "response_logprobs", "speechConfig")
     TURNS = "contents"
     ASSISTANT = "model"
     KEPT_IN_PROBE = ()
+    ENDPOINT = re.compile(r"(/v1\w*/(projects/.+/|publishers/.+/)?)?/?\w+/(?P<model>[^/]+):\w+$")
+    KEY_HEADER = ("x-goog-api-key", "{}")
 
     def place_of(self, places: tuple[Path, ...]) -> Path:
         place = super().place_of(places)
@@ -72,9 +76,10 @@ class GeminiRequest(Request):
         return False
 
     @property
-    def can_continue(self) -> bool:
+    def forbids_joins(self) -> bool:
         # A token is valid only with the very request that it came from.
-        return super().can_continue and "continuationToken" not in self.fields
+        is_choice = self.find(self.JSON_FORMAT) == "text/x.enum"
+        return super().forbids_joins or is_choice or "continuationToken" in self.fields
 
     def asked_for(self, ending: Ending, reader: Reader) -> bool:
         agent = self.route.headers.get("user-agent", "")

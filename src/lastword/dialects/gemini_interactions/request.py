@@ -1,6 +1,8 @@
 """Reads and edits interaction requests."""
 
+import re
 from typing import Self
+from urllib.parse import quote, urlencode
 
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Request
@@ -13,7 +15,10 @@ class InteractionsRequest(Request):
     CAP = (("generation_config", "max_output_tokens"),)
     STOPS = (("generation_config", "stop_sequences"),)
     TEMPERATURE = (("generation_config", "temperature"),)
+    SEED = (("generation_config", "seed"),)
     TURNS = "input"
+    ENDPOINT = re.compile(r"/v\d\w*/(projects/.+/)?interactions/?$")
+    KEY_HEADER = ("x-goog-api-key", "{}")
 
     @property
     def is_generation(self) -> bool:
@@ -39,6 +44,9 @@ class InteractionsRequest(Request):
             return [{"type": "user_input", "content": steps}]
         return steps
 
+    def is_from_user(self, turn: Json) -> bool:
+        return turn.get("type") == "user_input" or super().is_from_user(turn)
+
     def is_tool_result(self, turn: Json) -> bool:
         return turn.get("type") == "function_result"
 
@@ -50,8 +58,15 @@ class InteractionsRequest(Request):
         return any(tool.get("type") in ("mcp_server", "code_execution") for tool in tools)
 
     @property
-    def can_continue(self) -> bool:
-        return super().can_continue and "continuation_token" not in self.fields
+    def forbids_joins(self) -> bool:
+        return "continuation_token" in self.fields
+
+    def reattachment(self, reader: Reader) -> str | None:
+        if self.get("store") is False or not (self.stream and reader.id and reader.cursor):
+            return None
+        query = self.route.parameters | {"stream": "true", "last_event_id": reader.cursor}
+        path = f"{quote(self.route.path.rstrip('/'))}/{quote(str(reader.id), safe='')}"
+        return f"{path}?{urlencode(query)}"
 
     def honours_prefill(self) -> bool:
         return False

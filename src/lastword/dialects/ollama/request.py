@@ -11,6 +11,7 @@ class OllamaRequest(Request):
     CAP = (("options", "num_predict"),)
     STOPS = (("options", "stop"),)
     TEMPERATURE = (("options", "temperature"),)
+    SEED = (("options", "seed"),)
     JSON_FORMAT = (("format",),)
     PER_TOKEN_DATA = (("logprobs",),)
     # Other options would make the server load the model again.
@@ -23,6 +24,10 @@ class OllamaRequest(Request):
     @property
     def stream(self) -> bool:
         return self.get("stream") is not False
+
+    def for_repair(self) -> Self:
+        # Otherwise a longer request that overflows the window loses its prompt in silence.
+        return self.with_fields(self.fields | {"truncate": False, "shift": False})
 
 
 class GenerateRequest(OllamaRequest):

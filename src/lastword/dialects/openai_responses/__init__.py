@@ -5,7 +5,7 @@ import re
 from lastword.dialects.base import Dialect
 from lastword.dialects.openai_chat.write import KEEP_ALIVE, error_body
 from lastword.dialects.openai_responses.read import ResponsesReader
-from lastword.dialects.openai_responses.request import ResponsesRequest
+from lastword.dialects.openai_responses.request import ResponsesRequest, RetrievalRequest
 from lastword.dialects.openai_responses.write import ResponsesEditor, ResponsesWriter
 
 DIALECT = Dialect(
@@ -18,3 +18,5 @@ DIALECT = Dialect(
     error_body=error_body,
     keep_alive=KEEP_ALIVE,
 )
+
+RETRIEVAL = DIALECT._replace(paths=re.compile(r"/responses/resp_[^/]+$"), request=RetrievalRequest)

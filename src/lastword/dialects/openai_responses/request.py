@@ -1,19 +1,20 @@
 """Reads and edits response requests."""
 
-from typing import Self
+from urllib.parse import quote, urlencode
 
-from lastword.dialects.openai_chat.request import OPENAI_DOMAINS
+from lastword.dialects.openai_chat import imitators
+from lastword.dialects.openai_chat.endpoints import OpenAIRequest
 from lastword.dialects.reader import Reader
-from lastword.dialects.request import Request
 from lastword.ending import Ending, Finish
 from lastword.jsontext import Json, dig, objects
 
-LEAST_CAP = 16
+_LOCAL = (None, "local")
 
 
-class ResponsesRequest(Request):
+class ResponsesRequest(OpenAIRequest):
     CAP = (("max_output_tokens",),)
     JSON_FORMAT = (("text", "format"), ("text_format",))
+    GRAMMAR = imitators.GRAMMARS
     PER_TOKEN_DATA = (("top_logprobs",),)
     TURNS = "input"
     KEPT_IN_PROBE = ("model", "stream", "store")
@@ -48,12 +49,21 @@ class ResponsesRequest(Request):
     def signs_thinking(self) -> bool:
         return "reasoning.encrypted_content" in str(self.get("include"))
 
-    def honours_prefill(self) -> bool | None:
-        return False if self.route.is_at(*OPENAI_DOMAINS, "chatgpt.com") else None
+    @property
+    def forbids_joins(self) -> bool:
+        return super().forbids_joins or "output_text.logprobs" in str(self.get("include"))
 
-    def asked_for(self, ending: Ending, reader: Reader) -> bool:
-        in_background = self.get("background") is True and ending.finish is Finish.LENGTH
-        return (in_background and not reader.first.calls) or super().asked_for(ending, reader)
+    def reattachment(self, reader: Reader) -> str | None:
+        if not (self.get("background") is True and self.stream and reader.id):
+            return None
+        path = f"{quote(self.route.path.rstrip('/'))}/{quote(str(reader.id), safe='')}"
+        return self._stream_after(path, reader)
+
+    def _stream_after(self, path: str, reader: Reader) -> str | None:
+        if reader.cursor is None:
+            return None
+        query = self.route.parameters | {"stream": "true", "starting_after": reader.cursor}
+        return f"{path}?{urlencode(query)}"
 
     def turn(self, role: str, text: str) -> Json:
         return {"type": "message", "role": role, "content": text}
@@ -64,8 +74,38 @@ class ResponsesRequest(Request):
         kind = "output_text" if turn.get("role") == "assistant" else "input_text"
         return {**turn, "content": [*content, {"type": kind, "text": text}]}
 
-    def with_cap(self, cap: int) -> Self:
-        return super().with_cap(max(cap, LEAST_CAP) if self.route.is_at(*OPENAI_DOMAINS) else cap)
 
+class RetrievalRequest(ResponsesRequest):
+    """The GET that polls or streams a background response. It can be judged, and never redone."""
 
-_LOCAL = (None, "local")
+    @property
+    def is_generation(self) -> bool:
+        return True
+
+    @property
+    def stream(self) -> bool:
+        return self.route.parameters.get("stream", "").lower() == "true"
+
+    @property
+    def starts_midway(self) -> bool:
+        return "starting_after" in self.route.parameters
+
+    @property
+    def may_be_empty(self) -> bool:
+        return True  # Only the request that started the job could tell.
+
+    @property
+    def has_effects(self) -> bool:
+        return True
+
+    def encode(self) -> bytes:
+        return b""
+
+    def asked_for(self, ending: Ending, reader: Reader) -> bool:
+        """Only a job's failure is news. Any other stored response was judged when it was made."""
+        if not self.stream and dig(reader.body, "background") is not True:
+            return ending.finish is not Finish.INTERRUPTED
+        return ending.raw == "cancelled" or (self.starts_midway and ending.raw == "completed")
+
+    def reattachment(self, reader: Reader) -> str | None:
+        return self._stream_after(quote(self.route.path), reader) if self.stream else None
