@@ -11,9 +11,11 @@ trap 'rm -rf "$work"' EXIT
   micromamba create -y -q -p "$tools/python-3.15" -c conda-forge 'python=3.15' </dev/null
 uv venv --quiet --python "$tools/python-3.15/bin/python" "$work/newest"
 uv pip install --quiet --python "$work/newest" ".[test]"
-"$work/newest/bin/python" -m pytest -q -p no:cacheprovider -n 2 \
-  tests/diagnosis tests/framing tests/checks tests/telemetry tests/cli tests/test_privacy.py \
-  tests/repair/test_repairs.py tests/repair/test_scripted_attempts.py tests/clients/test_guard.py
+# Only what leans on the interpreter: typing, recursion limits, asyncio, threads, fork and exit.
+"$work/newest/bin/python" -m pytest -q -p no:cacheprovider -n 2 --dist worksteal \
+  tests/checks tests/telemetry tests/cli/test_demo.py tests/test_privacy.py \
+  tests/diagnosis/test_rules.py tests/clients/test_guard.py \
+  --ignore tests/checks/test_extract_sdks.py
 
 uv venv --quiet --python "$(command -v python)" "$work/old"
 uv pip install --quiet --python "$work/old" . pytest pytest-asyncio \

@@ -30,6 +30,12 @@ sys.dont_write_bytecode = False
 gc.set_threshold(50_000, 20, 100)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait on a clock. Each worker loads every SDK."""
+    return min((os.cpu_count() or 1) + 1, 8)
+
+
 def pytest_collection_finish():
     gc.freeze()
 

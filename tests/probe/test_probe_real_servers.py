@@ -5,7 +5,7 @@ import pytest
 from tests.probe.routes import STREAMING, Probed, nginx
 from tests.support.model_servers import llama_cpp, ollama  # noqa: F401
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 
 PATIENT = ("--patience", 60)
 CUTS = {"cut_buffered", "cut_streamed"}

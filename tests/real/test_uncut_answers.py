@@ -1,5 +1,6 @@
 """However a real model's answer is cut, the guarded SDK returns exactly the uncut one."""
 
+from functools import cache
 from typing import NamedTuple
 
 import pytest
@@ -12,7 +13,7 @@ from tests.support.model_servers import llama_cpp, ollama  # noqa: F401
 
 pytestmark = pytest.mark.real_model
 
-# Greedy answers differ between processors, so each server takes the first ten that end in time.
+# Greedy answers differ between processors, so each server takes the first ones that end in time.
 PROMPTS = (
     "Define gravity in one sentence.",
     "Write a haiku about rain.",
@@ -46,30 +47,33 @@ class Uncut(NamedTuple):
     stream_bytes: int
 
 
+@cache
+def tokens_of_answer(url, model, prompt):
+    with ROUTES["chat"].client(url) as client:
+        messages = [{"role": "user", "content": prompt}]
+        reply = client.chat.completions.create(
+            model=model, messages=messages, max_tokens=AMPLE, temperature=0
+        )
+    return reply.usage.completion_tokens
+
+
 class Setup:
-    def __init__(self, route, proxy, model):
-        self.route, self.proxy, self.model = route, proxy, model
+    def __init__(self, url, route, proxy, model, count):
+        self.url, self.route, self.proxy, self.model = url, route, proxy, model
         self.answers = []
         with route.client(proxy.url) as client:
             for prompt in PROMPTS:
-                if len(self.answers) < 10:
-                    self.add_uncut_answer(client, [{"role": "user", "content": prompt}])
-        assert len(self.answers) == 10
+                if len(self.answers) < count:
+                    self.add_uncut_answer(client, prompt)
+        assert len(self.answers) == count
 
-    def add_uncut_answer(self, client, messages):
-        before = self.proxy.relayed
-        text = self.route.ask(client, self.model, messages, AMPLE, True)
-        size = self.proxy.relayed - before
-        tokens = self.count_tokens(messages)
+    def add_uncut_answer(self, client, prompt):
+        messages = [{"role": "user", "content": prompt}]
+        tokens = tokens_of_answer(self.url, self.model, prompt)
         if SHORTEST <= tokens < AMPLE:
-            self.answers.append(Uncut(messages, text, tokens, size))
-
-    def count_tokens(self, messages):
-        with ROUTES["chat"].client(self.proxy.url) as client:
-            reply = client.chat.completions.create(
-                model=self.model, messages=messages, max_tokens=AMPLE, temperature=0
-            )
-        return reply.usage.completion_tokens
+            before = self.proxy.relayed
+            text = self.route.ask(client, self.model, messages, AMPLE, True)
+            self.answers.append(Uncut(messages, text, tokens, self.proxy.relayed - before))
 
     def check(self, uncut, cap, stream, first_finish, **policy):
         with (
@@ -83,24 +87,32 @@ class Setup:
         return endings[-1]
 
 
+SETUPS = [
+    ("llama_cpp", "chat", "model"),
+    ("llama_cpp", "responses", "model"),
+    ("ollama", "native", "model"),
+    ("ollama", "native", "model_ignoring_prefill"),
+    ("ollama", "chat", "model"),
+    ("ollama", "messages", "model"),
+]
+
+
 @pytest.fixture(
     scope="module",
     params=[
-        ("llama_cpp", "chat", "model"),
-        ("llama_cpp", "responses", "model"),
-        ("ollama", "native", "model"),
-        ("ollama", "native", "model_ignoring_prefill"),
-        ("ollama", "chat", "model"),
-        ("ollama", "messages", "model"),
+        # One answer from each server in every run, and ten from each setup in the slow run.
+        (*SETUPS[0], 1),
+        (*SETUPS[2], 1),
+        *(pytest.param((*setup, 10), marks=pytest.mark.slow) for setup in SETUPS),
     ],
-    ids="-".join,
+    ids=lambda setup: "-".join(map(str, setup)),
 )
 def setup(request):
-    server_name, route, model = request.param
+    server_name, route, model, count = request.param
     server = request.getfixturevalue(server_name)
     memory.forget()
     with cutting_proxy(server.url) as proxy:
-        yield Setup(ROUTES[route], proxy, getattr(server, model))
+        yield Setup(server.url, ROUTES[route], proxy, getattr(server, model), count)
 
 
 @pytest.mark.parametrize(
