@@ -101,6 +101,7 @@ def test_a_cut_stream_ends_in_an_error_event(gateway, upstream, http, pause, end
 
 def test_an_answer_that_is_whole_when_the_connection_breaks_is_whole(gateway, upstream, http):
     body = wire.sse(*(wire.chunk(f" {n}") for n in range(5000)), wire.chunk(reason="stop"))
+    body += wire.sse("[DONE]")
     upstream.play(stream_head() + piece(body), CLOSE)
     assert http.post(gateway.url + CHAT, json=wire.ask(stream=True)).content == body
     assert len(upstream.seen) == 1

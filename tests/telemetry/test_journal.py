@@ -1,6 +1,9 @@
+import io
 import json
 import multiprocessing
 import os
+import re
+import socket
 import subprocess
 import sys
 import time
@@ -184,6 +187,35 @@ def test_a_pipe_can_be_the_journal():
     )
     out = subprocess.check_output([sys.executable, "-c", script], cwd=RELEASED.parents[2])
     assert out == journal.encode(record())
+
+
+WRITE_MANY = """
+import sys
+from lastword.telemetry import backlog, journal_writer
+from tests.telemetry.records import record
+backlog.MOST_WAITING = 500
+for n in range(3000):
+    journal_writer.write(sys.argv[1], record(label=str(n)))
+print("done", file=sys.stderr, flush=True)
+input()
+"""
+
+
+@pytest.mark.parametrize("kind", ["socket", "fifo"])
+def test_a_journal_that_nobody_reads_blocks_nothing_and_counts_its_loss(tmp_path, kind):
+    ours, theirs = socket.socketpair()
+    os.mkfifo(fifo := tmp_path / "fifo")
+    command = [sys.executable, "-c", WRITE_MANY, fifo if kind == "fifo" else "/dev/stdout"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": theirs, "stderr": subprocess.PIPE}
+    with ours, theirs, subprocess.Popen(command, cwd=RELEASED.parents[2], **pipes) as writer:
+        assert writer.stderr.readline() == b"done\n"
+        with open(fifo, "r+b", 0) if kind == "fifo" else ours.makefile("rb", 0) as source:
+            lines = io.BufferedReader(source)
+            found = [journal.decode(lines.readline()).label for _ in range(500)]
+            lost = int(re.search(rb"lost (\d+) records", writer.stderr.readline())[1])
+            found += [journal.decode(lines.readline()).label for _ in range(2500 - lost)]
+        writer.stdin.write(b"\n")
+    assert lost and found == [str(n) for n in range(3000 - lost)]
 
 
 LEFT_OPEN = """

@@ -224,7 +224,7 @@ class Reader(Struct, eq=False):
         return any(choice.ran_effects for choice in self.choices.values())
 
     def fail(self, problem: Problem) -> int:
-        self.problem = self.problem or problem
+        self.problem = problem if problem.verdict else self.problem or problem
         return LAST
 
     def choice(self, index: Any) -> Choice:

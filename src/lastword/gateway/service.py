@@ -15,7 +15,7 @@ from lastword.gateway.pool import Pool
 from lastword.gateway.process import raise_file_limit, run_with_log
 from lastword.gateway.routes import Routes
 from lastword.gateway.worker import BACKLOG, Worker
-from lastword.telemetry import journal
+from lastword.telemetry import journal_writer
 
 _SPARE_FILES = 64
 
@@ -99,6 +99,6 @@ def _url(listener: socket.socket) -> str:
 def _check_writable(path: str | os.PathLike[str]) -> None:
     """A sink that fails never fails a call, so this is the only time that anyone would notice."""
     try:
-        journal.touch(path)
+        journal_writer.check(path)
     except OSError as error:
         raise ConfigError(f"cannot write the journal {path}: {error.strerror}") from None

@@ -6,7 +6,7 @@ from lastword.ending import Ending
 from lastword.policy import Policy
 
 # Not on first use: a stream that is left open ends at exit, when nothing can be imported.
-from lastword.telemetry import callback, journal, log_lines, otel
+from lastword.telemetry import callback, journal_writer, log_lines, otel
 
 
 def is_listening(policy: Policy) -> bool:
@@ -24,7 +24,7 @@ def report(ending: Ending, policy: Policy, began_in: Context | None = None) -> N
     if (record := ending.record) is not None:
         if policy.journal is not None:
             try:
-                journal.append(policy.journal, record)
+                journal_writer.write(policy.journal, record)
             except Exception as error:
                 log_lines.sink_failed(f"Writing the journal {str(policy.journal)!r}", error)
         try:

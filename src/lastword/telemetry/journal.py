@@ -76,10 +76,13 @@ def decode(line: bytes | str | msgspec.Raw) -> CallRecord:
 
 def append(path: str | os.PathLike[str], record: CallRecord) -> None:
     """Adds the record to the file, which is made if need be. Raises OSError."""
-    line = encode(record)
+    append_lines(path, encode(record))
+
+
+def append_lines(path: str | os.PathLike[str], lines: bytes) -> None:
     path = os.path.expanduser(path)
-    while (glued_at := _write(path, line)) is not None:
-        _blank_out(path, glued_at, line)
+    while (glued_at := _write(path, lines)) is not None:
+        _blank_out(path, glued_at, lines)
 
 
 def touch(path: str | os.PathLike[str]) -> None:
