@@ -27,7 +27,7 @@ from lastword.repair.draft import Draft, Feed
 from lastword.repair.memory import Memory
 from lastword.repair.passing import is_the_sdks_error, is_worth_reading, outcome_if_wanted
 from lastword.repair.planner import Planner
-from lastword.repair.steps import CALLERS_OWN, Done, Send, Then
+from lastword.repair.steps import CALLERS_OWN, Done, Send, Then, Wait
 from lastword.repair.stream import StreamDraft
 from lastword.repair.summary import aborted_loop, failure, timed_out, with_totals
 
@@ -82,8 +82,12 @@ class Call:
         self.attempt = Attempt("first", request, dialect.reader(), now, now)
         self.attempts = [self.attempt]
 
-    def start(self) -> Send:
+    def start(self) -> Send | Wait | Done:
         return Send(CALLERS_OWN, None, timed=self.has_clocks)
+
+    def wake(self, now: float) -> Send | Wait | Done:
+        """A `Wait` is over."""
+        return self.start()
 
     @property
     def over(self) -> bool:

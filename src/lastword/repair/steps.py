@@ -48,6 +48,13 @@ class Send(Struct):
     """Ask `Call.patience` before waiting for the head and before each read."""
 
 
+class Wait(Struct):
+    """Close the latest response, pass on `out`, wait, and ask `Call.wake` for the next step."""
+
+    seconds: float
+    out: bytes = b""
+
+
 class Then(Enum):
     """What follows the last bytes of a call."""
 
