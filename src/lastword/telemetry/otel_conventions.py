@@ -7,29 +7,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from lastword.ending import Ending, Finish
+from lastword.profiles.telemetry_names import operation_name, provider_name
 from lastword.record import CallRecord
 
 Attributes = dict[str, Any]
 
 _LONGEST_VALUE = 200
-_OPERATIONS = {
-    "openai-completions": "text_completion",
-    "gemini": "generate_content",
-    "gemini-interactions": "generate_content",
-}
-_PROVIDERS_BY_HOST = {
-    "aiplatform.googleapis.com": "gcp.vertex_ai",
-    ".openai.azure.com": "azure.ai.openai",
-    ".ai.azure.com": "azure.ai.inference",
-    "generativelanguage.googleapis.com": "gcp.gemini",
-    "api.deepseek.com": "deepseek",
-    "api.groq.com": "groq",
-    "api.mistral.ai": "mistral_ai",
-    "api.perplexity.ai": "perplexity",
-    "api.x.ai": "x_ai",
-}
-# Any other API is named by the first word of its dialect.
-_PROVIDERS_BY_API = {"gemini": "gcp.gen_ai", "bedrock": "aws.bedrock"}
 
 
 def call_site(record: CallRecord) -> Attributes:
@@ -37,7 +20,7 @@ def call_site(record: CallRecord) -> Attributes:
     return _present(
         {
             **_server(record.upstream, record.dialect),
-            "gen_ai.operation.name": _OPERATIONS.get(record.dialect, "chat"),
+            "gen_ai.operation.name": operation_name(record.dialect),
             "gen_ai.request.model": record.model,
             "lastword.label": record.label,
         }
@@ -104,11 +87,7 @@ def _server(upstream: str, dialect: str) -> Mapping[str, Any]:
         url = urlsplit(upstream)
         host = url.hostname
         port = url.port or {"http": 80, "https": 443}.get(url.scheme)
-    api = dialect.partition("-")[0]
-    by_host = (name for end, name in _PROVIDERS_BY_HOST.items() if host and host.endswith(end))
-    # Bedrock's hosts differ by region, and also serve other makers' dialects.
-    api = "bedrock" if host and host.startswith("bedrock-") else api
-    provider = next(by_host, _PROVIDERS_BY_API.get(api, api))
+    provider = provider_name(host or "", dialect)
     return {"gen_ai.provider.name": provider, "server.address": host, "server.port": port}
 
 
