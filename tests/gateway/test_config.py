@@ -5,7 +5,8 @@ from typer.testing import CliRunner
 
 from lastword import Policy
 from lastword.cli.main import app
-from lastword.gateway.config import POLICY_KEYS, ConfigError, load
+from lastword.config import POLICY_KEYS
+from lastword.gateway.config import ConfigError, load
 
 UPSTREAM = '[[upstreams]]\nurl = "http://127.0.0.1:1"\n'
 EVERY_FIELD = {
@@ -14,6 +15,9 @@ EVERY_FIELD = {
     "on_incomplete": '"mark"',
     "marker": '" [coupé]"',
     "delivery": '"buffered"',
+    "seams": '["replay"]',
+    "deadline": "90",
+    "fallbacks": '[{ url = "http://127.0.0.1:2/v1", model = "small" }]',
     "max_requests": "2",
     "max_pauses": "3",
     "max_repair_tokens": "500",

@@ -38,6 +38,7 @@ class Gateway:
     def __init__(self, config: Config, note: Callable[[Entry], None]) -> None:
         """`note` is given an entry for each request, when it is over."""
         self.routes = Routes(config)
+        self.rules = config.call_rules()
         self.limits = config.limits
         self.timeouts = config.timeouts
         self.relays: set[Relay] = set()
@@ -136,7 +137,8 @@ class Gateway:
         if not (found := request_for(Route(upstream.origin, path, headers), plain)):
             return await _proxy(relay, headers, body)
         relay.dialect, asked = found
-        policy = overridden(upstream.policy, overrides, asked) if overrides else upstream.policy
+        policy = self.rules.apply(upstream.policy, asked, overrides.get("label"))
+        policy = overridden(policy, overrides, asked) if overrides else policy
         call = Call(
             *found,
             policy,

@@ -1,8 +1,6 @@
 """The operator's settings, from a TOML file and the command line."""
 
 import re
-import tomllib
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,23 +8,24 @@ import msgspec
 from msgspec import Meta, Struct, structs
 from yarl import URL
 
+from lastword.config import (
+    ConfigError,
+    Rules,
+    policy_fields,
+    read_toml,
+    rules_from,
+    unknown_key,
+    with_fields,
+)
 from lastword.limits import LIMITS, MIB, Limits
 from lastword.policy import Policy
+
+__all__ = ["Config", "ConfigError", "UpstreamConfig", "load"]
 
 Count = Annotated[int, Meta(ge=1)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 Seconds = Annotated[float, Meta(gt=0, le=1e7)]
 SecondsOrZero = Annotated[float, Meta(ge=0, le=1e7)]
-
-# The others are Python functions.
-POLICY_KEYS = (
-    *(k for k in Policy.__struct_fields__ if k not in ("shrink", "on_ending")),
-    "observe",
-)
-
-
-class ConfigError(Exception):
-    """The gateway cannot start. The message has the place and the cause."""
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
@@ -77,9 +76,14 @@ class Config(Table, frozen=True):
     timeouts: Timeouts = Timeouts()
     policy: dict[str, Any] = {}
     """What every upstream's own policy starts from."""
+    rules: list[dict[str, Any]] = []
 
     def policy_of(self, upstream: UpstreamConfig) -> Policy:
-        return _policy({"journal": self.journal, **self.policy, **upstream.policy})
+        table = {"journal": self.journal, **self.policy, **upstream.policy}
+        return with_fields(Policy(), policy_fields(table, "policy"))
+
+    def call_rules(self) -> Rules:
+        return rules_from(self.rules)
 
 
 def load(file: str | None = None, upstream: str | None = None, **options: Any) -> Config:
@@ -108,27 +112,18 @@ def load(file: str | None = None, upstream: str | None = None, **options: Any) -
 
 def _from_file(file: Path) -> Config:
     try:
-        # With the last line ended, an error in it is reported with its number.
-        text = file.read_text(encoding="utf-8-sig") + "\n"
-        config = msgspec.convert(tomllib.loads(text), Config)
-    except OSError as error:
-        raise ConfigError(f"cannot read it: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"not TOML: {error}") from None
-    except RecursionError:
-        raise ConfigError("nested too deeply") from None
+        config = msgspec.convert(read_toml(file), Config)
     except msgspec.ValidationError as error:
         raise ConfigError(_reworded(str(error))) from None
-    _check_policy(config.policy, "policy")
+    policy_fields(config.policy, "policy")
+    config.call_rules()
     prefixes: set[str] = set()
     for index, upstream in enumerate(config.upstreams):
         place, prefix = f"upstreams[{index}]", upstream.prefix.rstrip("/")
         _check_url(upstream.url, f"{place}.url")
         if upstream.proxy is not None:
             _parsed(upstream.proxy, f"{place}.proxy")
-        _check_policy(upstream.policy, f"{place}.policy")
+        policy_fields(upstream.policy, f"{place}.policy")
         if not re.fullmatch(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*", prefix):
             raise ConfigError(f"{place}.prefix: must be a path such as /openai, not {prefix!r}")
         if prefix in prefixes:
@@ -150,40 +145,10 @@ def _reworded(message: str) -> str:
     cause, _, place = message.partition(" - at `$.")
     place = place.rstrip("`")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        cause = _unknown_key(unknown[1], _TABLES[place.partition("[")[0]].__struct_fields__)
+        cause = unknown_key(unknown[1], _TABLES[place.partition("[")[0]].__struct_fields__)
     elif missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
         cause = f"the key {missing[1]} is missing"
     return f"{place}: {cause}" if place else cause
-
-
-def _unknown_key(key: str, known: tuple[str, ...]) -> str:
-    if key in POLICY_KEYS and known is not POLICY_KEYS:
-        return f"unknown key {key!r}; it belongs in a policy table"
-    near = get_close_matches(key, known, 1)
-    hint = f"did you mean {near[0]}?" if near else f"the keys are {', '.join(known)}"
-    return f"unknown key {key!r}; {hint}"
-
-
-def _policy(table: dict[str, Any]) -> Policy:
-    fields = dict(table)
-    observe = fields.pop("observe", False)
-    if not isinstance(observe, bool):
-        raise ValueError(f"observe must be true or false, not {observe!r}")
-    if observe:
-        return Policy.observe(label=fields.get("label"), journal=fields.get("journal")).replace(
-            reasons=fields.get("reasons", {})
-        )
-    return Policy(**fields)
-
-
-def _check_policy(table: dict[str, Any], place: str) -> None:
-    for key, value in table.items():
-        if key not in POLICY_KEYS:
-            raise ConfigError(f"{place}: {_unknown_key(key, POLICY_KEYS)}")
-        try:
-            _policy({key: value})
-        except ValueError as error:
-            raise ConfigError(f"{place}: {error}") from None
 
 
 def _parsed(text: str, place: str) -> URL:
