@@ -80,12 +80,25 @@ class Usage(Struct, frozen=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
+    cached_tokens: int = 0
+    """The part of the prompt that the provider read from its cache."""
+    cache_write_tokens: int = 0
+    uncounted_tokens: int = 0
+    """Those of the last two that the provider leaves out of `input_tokens`."""
+
+    @property
+    def prompt_tokens(self) -> int | None:
+        """The whole prompt, cached or not."""
+        return _sum(self.input_tokens, self.uncounted_tokens or None)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             _sum(self.input_tokens, other.input_tokens),
             _sum(self.output_tokens, other.output_tokens),
             _sum(self.reasoning_tokens, other.reasoning_tokens),
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.uncounted_tokens + other.uncounted_tokens,
         )
 
 

@@ -5,6 +5,7 @@ import uuid
 from types import SimpleNamespace
 
 import anthropic
+import httpx2
 import openai
 import pytest
 from opentelemetry import metrics, trace
@@ -18,6 +19,7 @@ import lastword
 from lastword.telemetry import journal, report
 from lastword.telemetry.otel_signals import MOST_VALUES
 from lastword.testing import TEXT, FakeProvider
+from tests.support.wire import chat
 from tests.telemetry.records import ending_of, record
 
 
@@ -134,6 +136,60 @@ async def test_a_stream_belongs_to_the_span_that_it_began_in(otel, fake, monkeyp
     assert 0 < first.sum == span.attributes["gen_ai.response.time_to_first_chunk"]
 
 
+def claude(**usage):
+    content = [{"type": "text", "text": "Yes."}]
+    return {"type": "message", "content": content, "stop_reason": "end_turn", "usage": usage}
+
+
+def converse(**usage):
+    message = {"role": "assistant", "content": [{"text": "Yes."}]}
+    return {"output": {"message": message}, "stopReason": "end_turn", "usage": usage}
+
+
+def gemini(**usage):
+    candidate = {"content": {"parts": [{"text": "Yes."}]}, "finishReason": "STOP"}
+    return {"candidates": [candidate], "usageMetadata": usage}
+
+
+def chat_with_cache(prompt):
+    details = {"cached_tokens": 900, "cache_write_tokens": 90}
+    return chat(usage={"prompt_tokens": prompt, "prompt_tokens_details": details})
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "written"),
+    [
+        (
+            "/v1/messages",
+            claude(input_tokens=10, cache_read_input_tokens=900, cache_creation_input_tokens=90),
+            90,
+        ),
+        (
+            "/model/m/converse",
+            converse(inputTokens=10, cacheReadInputTokens=900, cacheWriteInputTokens=90),
+            90,
+        ),
+        (
+            "/v1beta/models/m:generateContent",
+            gemini(promptTokenCount=1000, cachedContentTokenCount=900),
+            None,
+        ),
+        ("/v1/chat/completions", chat_with_cache(prompt=1000), 90),
+        ("/v1/chat/completions", chat_with_cache(prompt=10), 90),
+    ],
+)
+def test_the_input_count_has_cached_tokens_once(otel, path, body, written):
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=body))
+    with lastword.http_client(transport=transport) as client:
+        client.post(f"http://127.0.0.1{path}", json=ask() | {"contents": []})
+    found = otel.spans()[0].attributes
+    assert found["gen_ai.usage.input_tokens"] == 1000
+    assert found["gen_ai.usage.cache_read.input_tokens"] == 900
+    assert found.get("gen_ai.usage.cache_write.input_tokens") == written
+    usage = {p.attributes["gen_ai.token.type"]: p for p in otel.points("gen_ai.client.token.usage")}
+    assert usage["input"].sum == 1000
+
+
 def test_a_mislabelled_cut_is_not_reported_as_stop(otel, fake):
     fake.answer().cut(at=10, label="stop")
     completions(fake, accept={"length"}).create(**ask())
@@ -166,6 +222,9 @@ def test_no_sink_holds_a_prompt_an_answer_or_a_key(otel, fake, tmp_path, caplog)
     ("upstream", "dialect", "provider", "port"),
     [
         ("https://team.openai.azure.com", "openai-responses", "azure.ai.openai", 443),
+        ("https://x.cognitiveservices.azure.com", "openai-chat", "azure.ai.openai", 443),
+        ("https://api.anthropic.com", "openai-chat", "anthropic", 443),
+        ("https://bedrock-proxy.example.com", "anthropic", "anthropic", 443),
         ("https://bedrock-runtime.eu-west-1.amazonaws.com", "anthropic", "aws.bedrock", 443),
         ("https://europe-west4-aiplatform.googleapis.com", "gemini", "gcp.vertex_ai", 443),
         ("http://[::1]:11434", "ollama", "ollama", 11434),

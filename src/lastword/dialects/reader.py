@@ -127,7 +127,9 @@ class Reader(Struct, eq=False):
     OUTPUT_TOKENS: ClassVar[tuple[str, ...]]
     REASONING_TOKENS: ClassVar[tuple[str, ...]] = ()
     CACHED_TOKENS: ClassVar[tuple[str, ...]] = ()
-    """The counts of prompt tokens that the input count leaves out."""
+    CACHE_WRITE_TOKENS: ClassVar[tuple[str, ...]] = ()
+    cache_is_extra: ClassVar[bool] = False
+    """The input count leaves out the tokens that were read from a cache or written to one."""
     reasoning_is_extra: ClassVar[bool] = False
     """The output count leaves reasoning out, although both spend the budget."""
     default_cap: ClassVar[int | None] = None
@@ -261,14 +263,16 @@ class Reader(Struct, eq=False):
         reasoning = self.count(*self.REASONING_TOKENS) if self.REASONING_TOKENS else None
         if reasoning and self.reasoning_is_extra:
             output = (output or 0) + reasoning
-        return Usage(self.count(*self.INPUT_TOKENS), output, reasoning)
+        prompt = self.count(*self.INPUT_TOKENS)
+        cached = (self.CACHED_TOKENS and self.count(*self.CACHED_TOKENS)) or 0
+        written = (self.CACHE_WRITE_TOKENS and self.count(*self.CACHE_WRITE_TOKENS)) or 0
+        # Some hosts leave them out on an API that counts them, which a smaller count shows.
+        extra = self.cache_is_extra or (prompt is not None and cached + written > prompt)
+        return Usage(prompt, output, reasoning, cached, written, (cached + written) * extra)
 
     def prompt_tokens(self) -> int | None:
         """The size of the prompt as the server read it, cached tokens included."""
-        read = self.tokens().input_tokens
-        if read is None:
-            return None
-        return read + sum(self.count(kind) or 0 for kind in self.CACHED_TOKENS)
+        return self.tokens().prompt_tokens
 
     def visible_tokens(self, usage: Usage) -> int | None:
         output, reasoning = usage.output_tokens, usage.reasoning_tokens or 0

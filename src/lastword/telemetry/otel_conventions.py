@@ -43,6 +43,7 @@ def details(ending: Ending, record: CallRecord) -> Attributes:
     """What only the span has."""
     # The verdict, not the provider's label: a cut that was labelled `stop` must not count as one.
     reasons = [_finish_reason(choice.finish) for choice in ending.choices or (ending,)]
+    usage = ending.usage
     return _present(
         {
             "gen_ai.request.max_tokens": record.attempts[0].cap if record.attempts else None,
@@ -51,9 +52,13 @@ def details(ending: Ending, record: CallRecord) -> Attributes:
             "gen_ai.response.id": record.id,
             "gen_ai.response.finish_reasons": reasons,
             "gen_ai.response.time_to_first_chunk": first_chunk(record),
-            "gen_ai.usage.input_tokens": ending.usage.input_tokens,
-            "gen_ai.usage.output_tokens": ending.usage.output_tokens,
-            "gen_ai.usage.reasoning.output_tokens": ending.usage.reasoning_tokens,
+            "gen_ai.usage.input_tokens": usage.prompt_tokens,
+            "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens or None,
+            "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens or None,
+            # The same, under the name that the conventions' Python package has for it.
+            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens or None,
+            "gen_ai.usage.output_tokens": usage.output_tokens,
+            "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
             "lastword.dialect": record.dialect,
             "lastword.raw": None if record.raw is None else str(record.raw),
             "lastword.rule": record.rule,

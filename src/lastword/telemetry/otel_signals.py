@@ -98,7 +98,7 @@ class _Instruments:
         if (first_chunk := conventions.first_chunk(record)) is not None:
             self._first_chunk.record(first_chunk, site)
         usage = ending.usage
-        for kind, tokens in (("input", usage.input_tokens), ("output", usage.output_tokens)):
+        for kind, tokens in (("input", usage.prompt_tokens), ("output", usage.output_tokens)):
             if tokens is not None:
                 self._tokens.record(tokens, site | {"gen_ai.token.type": kind})
         for attempt in record.attempts[1:]:

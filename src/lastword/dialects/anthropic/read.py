@@ -53,7 +53,9 @@ class MessagesReader(Reader):
     dialect = "anthropic"
     INPUT_TOKENS = ("input_tokens",)
     OUTPUT_TOKENS = ("output_tokens",)
-    CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+    CACHED_TOKENS = ("cache_read_input_tokens",)
+    CACHE_WRITE_TOKENS = ("cache_creation_input_tokens",)
+    cache_is_extra = True
     REASONING_TOKENS = ("output_tokens_details", "thinking_tokens")
 
     container: Any = None

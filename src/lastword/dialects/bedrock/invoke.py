@@ -35,7 +35,9 @@ class _WithGuardrail(Reader):
 
 
 class NovaReader(_WithGuardrail, ConverseReader):
-    CACHED_TOKENS = ("cacheReadInputTokenCount", "cacheWriteInputTokenCount")
+    CACHED_TOKENS = ("cacheReadInputTokenCount",)
+    CACHE_WRITE_TOKENS = ("cacheWriteInputTokenCount",)
+    cache_is_extra = True
 
 
 class NovaRequest(ConverseRequest):

@@ -44,7 +44,9 @@ class ConverseReader(Reader):
     dialect = "bedrock"
     INPUT_TOKENS = ("inputTokens",)
     OUTPUT_TOKENS = ("outputTokens",)
-    CACHED_TOKENS = ("cacheReadInputTokens", "cacheWriteInputTokens")
+    CACHED_TOKENS = ("cacheReadInputTokens",)
+    CACHE_WRITE_TOKENS = ("cacheWriteInputTokens",)
+    cache_is_extra = True
 
     _text_before_block: int = 0
     _server_call: Any = ()

@@ -37,6 +37,7 @@ _text_event = Decoder(_TextEvent).decode
 class CohereReader(Reader):
     dialect = "cohere"
     INPUT_TOKENS = ("billed_units", "input_tokens")
+    CACHED_TOKENS = ("cached_tokens",)
     OUTPUT_TOKENS = ("billed_units", "output_tokens")
 
     _in_text: bool = True
@@ -60,7 +61,8 @@ class CohereReader(Reader):
     def tokens(self) -> Usage:
         billed = super().tokens()
         kinds = ("input_tokens", "output_tokens", "reasoning_tokens")
-        used = Usage(*(self.count("tokens", kind) for kind in kinds))
+        prompt, output, reasoning = (self.count("tokens", kind) for kind in kinds)
+        used = Usage(prompt, output, reasoning, billed.cached_tokens)
         return billed if used.output_tokens is None else used
 
     def _take(self, event: Json) -> int:

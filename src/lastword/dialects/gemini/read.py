@@ -59,6 +59,7 @@ def _camel_cased(value: Any) -> Any:
 class GeminiReader(Reader):
     dialect = "gemini"
     INPUT_TOKENS = ("promptTokenCount",)
+    CACHED_TOKENS = ("cachedContentTokenCount",)
     OUTPUT_TOKENS = ("candidatesTokenCount",)
     REASONING_TOKENS = ("thoughtsTokenCount",)
     reasoning_is_extra = True

@@ -29,6 +29,7 @@ _text_event = Decoder(_TextEvent).decode
 class InteractionsReader(Reader):
     dialect = "gemini-interactions"
     INPUT_TOKENS = ("total_input_tokens",)
+    CACHED_TOKENS = ("total_cached_tokens",)
     OUTPUT_TOKENS = ("total_output_tokens",)
     REASONING_TOKENS = ("total_thought_tokens",)
     reasoning_is_extra = True

@@ -55,6 +55,8 @@ _ONLY_TEXT = {"role", "content"}
 class ChatReader(Reader):
     dialect = "openai-chat"
     INPUT_TOKENS = ("prompt_tokens",)
+    CACHED_TOKENS = ("prompt_tokens_details", "cached_tokens")
+    CACHE_WRITE_TOKENS = ("prompt_tokens_details", "cache_write_tokens")
     OUTPUT_TOKENS = ("completion_tokens",)
     REASONING_TOKENS = ("completion_tokens_details", "reasoning_tokens")
 
@@ -145,12 +147,6 @@ class ChatReader(Reader):
         for position, call in enumerate(calls):
             _take_call(choice, call, None if message is entry.get("delta") else position)
         return CALL if calls else FLOW if flows else WAIT
-
-    def prompt_tokens(self) -> int | None:
-        read = super().prompt_tokens()
-        cached = self.count("prompt_tokens_details", "cached_tokens") or 0
-        # Some hosts leave cached tokens out of the count.
-        return read + cached if read is not None and cached > read else read
 
     def visible_tokens(self, usage: Usage) -> int | None:
         # xAI counts reasoning outside completion_tokens, which its total shows.

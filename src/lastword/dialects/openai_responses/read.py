@@ -66,6 +66,8 @@ _delta_event = Decoder(_DeltaEvent).decode
 class ResponsesReader(Reader):
     dialect = "openai-responses"
     INPUT_TOKENS = ("input_tokens",)
+    CACHED_TOKENS = ("input_tokens_details", "cached_tokens")
+    CACHE_WRITE_TOKENS = ("input_tokens_details", "cache_write_tokens")
     OUTPUT_TOKENS = ("output_tokens",)
     REASONING_TOKENS = ("output_tokens_details", "reasoning_tokens")
 
