@@ -113,10 +113,3 @@ def test_json_after_inline_reasoning_is_not_stitched(fake, client):
     fake.answer("<reasoning>Easy.</reasoning>" + json.dumps({"story": TEXT})).close(40)
     with pytest.raises(lastword.Interrupted, match="never stitched"):
         invoke(client, GPT, stream=True)
-
-
-@pytest.mark.parametrize("model", ["mistral.mistral-large-2407-v1:0", "ai21.jamba-1-5-mini-v1:0"])
-def test_models_that_answer_in_other_shapes_pass_through(client, model):
-    with lastword.capture() as endings, pytest.raises(client.exceptions.ClientError, match="400"):
-        invoke(client, model, stream=False)
-    assert endings == []

@@ -8,19 +8,26 @@ from lastword.dialects import (
     cohere,
     gemini,
     gemini_interactions,
+    llamacpp,
     ollama,
     openai_chat,
     openai_completions,
     openai_responses,
 )
 from lastword.dialects.base import Dialect
-from lastword.dialects.bedrock import invoke
-from lastword.dialects.guessing import guess_dialect, has_prompt_field, looks_like_generation
+from lastword.dialects.bedrock import invoke, invoke_text
+from lastword.dialects.guessing import (
+    PROMPT_FIELDS,
+    guess_dialect,
+    has_prompt_field,
+    looks_like_generation,
+)
 from lastword.dialects.request import Request, Route
 from lastword.jsontext import Json
 
 __all__ = [
     "DIALECTS",
+    "PROMPT_FIELDS",
     "Dialect",
     "dialect_named",
     "dialect_of",
@@ -44,7 +51,11 @@ _VARIANTS = (
     ollama.DIALECT,
     ollama.GENERATE,
     invoke.CHAT,
+    invoke.MISTRAL_CHAT,
+    invoke.COMMAND_R,
     invoke.NOVA,
+    *invoke_text.DIALECTS,
+    llamacpp.DIALECT,
 )
 
 # How the last word of each of their paths ends. Most other paths need no closer look.

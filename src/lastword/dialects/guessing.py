@@ -21,7 +21,8 @@ _OTHER_WORK = re.compile(
     r"|batches|cachedContents|render)$|/threads\b|/assistants\b|/images/|/audio/|/videos\b",
     re.IGNORECASE,
 )
-_PROMPTS = fields_named("messages contents prompt input inputs inputText instances")
+PROMPT_FIELDS = frozenset({"messages", "contents", "prompt", "input", "inputs", "inputText"})
+"""A body with none of these at its top is no generation, unless its path says so."""
 _CAPS = fields_named(
     "max_tokens max_completion_tokens max_output_tokens max_new_tokens max_gen_len n_predict "
     "max_tokens_to_sample maxTokens parameters.max_new_tokens parameters.max_tokens "
@@ -47,7 +48,7 @@ def looks_like_generation(request: Request) -> bool:
         return True
     if any(_has_turns(request, *place, "role") for place in (["messages"], ["input", "messages"])):
         return request.find(_SETTINGS + _CAPS) is not None
-    return request.find(_CAPS) is not None and request.find(_PROMPTS) is not None
+    return request.find(_CAPS) is not None and not PROMPT_FIELDS.isdisjoint(request.fields)
 
 
 def guess_dialect(request: Request) -> Dialect | None:
@@ -56,7 +57,7 @@ def guess_dialect(request: Request) -> Dialect | None:
     if not looks_like_generation(request):
         return None
     if _has_turns(request, "messages", "role") and invoke.ANY_MODEL.search(route.path):
-        return invoke.CHAT if "/model/arn:" in route.path else None
+        return invoke.CHAT
     if route.path.endswith("-response-stream"):
         return None  # SageMaker wraps the model's own stream in another.
     if _has_turns(request, "contents", "parts"):

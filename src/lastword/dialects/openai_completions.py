@@ -1,11 +1,13 @@
 """The legacy OpenAI Completions API: chat's envelope around bare text."""
 
 import re
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 from msgspec.json import Decoder
 
+from lastword.dialects import llamacpp
 from lastword.dialects.base import Dialect
 from lastword.dialects.body import Editor
 from lastword.dialects.openai_chat import imitators
@@ -13,7 +15,7 @@ from lastword.dialects.openai_chat.endpoints import OpenAIRequest
 from lastword.dialects.openai_chat.read import ChatReader
 from lastword.dialects.openai_chat.write import KEEP_ALIVE, ChatWriter, error_body
 from lastword.dialects.reader import FLOW, WAIT, Choice, Reader
-from lastword.dialects.request import Path
+from lastword.dialects.request import NOWHERE, Path, Route
 from lastword.ending import Ending, Finish
 from lastword.jsontext import Json, dig
 
@@ -67,6 +69,20 @@ class CompletionsRequest(OpenAIRequest):
     GRAMMAR = imitators.GRAMMARS
     PER_TOKEN_DATA = imitators.PER_TOKEN_FIELDS
     TURNS = "prompt"
+
+    def __init__(self, body: bytes | Mapping[str, Any], route: Route = NOWHERE) -> None:
+        super().__init__(body, route)
+        self.by_body_only = self._may_be_for_llamacpp
+
+    @property
+    def _may_be_for_llamacpp(self) -> bool:
+        """Without a version in the path, llama.cpp answers in a shape of its own."""
+        return not self.reads_only_events and bool(llamacpp.DIALECT.paths.search(self.route.path))
+
+    @property
+    def is_generation(self) -> bool:
+        is_native = "n_predict" in self.fields or "model" not in self.fields
+        return super().is_generation and not (is_native and self._may_be_for_llamacpp)
 
     def place_of(self, places: tuple[Path, ...]) -> Path:
         is_uncapped = places is self.CAP and self.find(places) is None

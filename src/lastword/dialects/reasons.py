@@ -17,7 +17,7 @@ class Meaning(NamedTuple):
 
 
 WORDS: dict[Meaning, tuple[str, ...]] = {
-    Meaning(Finish.STOP): ("stop", "completed", "end"),
+    Meaning(Finish.STOP): ("stop", "completed", "end", "finish", "finished"),
     Meaning(Finish.STOP, Cause.END_TURN): (
         "end_turn",
         "complete",
@@ -27,7 +27,12 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         "load",
         "unload",
     ),
-    Meaning(Finish.STOP, Cause.STOP_SEQUENCE): ("stop_sequence", "stopStringFound"),
+    Meaning(Finish.STOP, Cause.STOP_SEQUENCE): (
+        "stop_sequence",
+        "stopStringFound",
+        "word",
+        "stop_criteria_met",
+    ),
     Meaning(Finish.TOOL_USE): (
         "tool_calls",
         "tool_call",

@@ -57,7 +57,7 @@ class Request:
     ASSISTANT: ClassVar[str] = "assistant"
     KEPT_IN_PROBE: ClassVar[tuple[str, ...]] = ("model", "stream")
 
-    ENDPOINT: ClassVar[re.Pattern[str]] = re.compile(r"/[^/]+/[^/]+/?$")
+    ENDPOINT: ClassVar[re.Pattern[str]] = re.compile(r"/(v[12]|api)/(chat|generate)/?$")
     """The end of the path that the official SDK adds to its base URL."""
     KEY_HEADER: ClassVar[tuple[str, str]] = ("authorization", "Bearer {}")
 
@@ -442,7 +442,7 @@ class Request:
     def endpoint_under(self, prefix: str, model: str | None) -> str:
         """What follows the path of a base URL, quoted."""
         path = self.route.path
-        if self.by_body_only or not (found := self.ENDPOINT.search(path)):
+        if not (found := self.ENDPOINT.search(path)):
             # No SDK is known, so the base URL is a host, or else it is the whole URL.
             return "" if prefix else quote(path, safe="/:@")
         if not (named := found.groupdict().get("model")):

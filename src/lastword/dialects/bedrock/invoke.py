@@ -1,29 +1,47 @@
-"""InvokeModel for the models whose own bodies have Converse's or OpenAI's chat shape."""
+"""InvokeModel for the models whose own bodies have Converse's or a chat API's shape."""
 
 import re
 
-from lastword.dialects import bedrock, openai_chat
+from lastword.dialects import bedrock, cohere, openai_chat
 from lastword.dialects.bedrock.read import ConverseReader
 from lastword.dialects.bedrock.request import ConverseRequest
+from lastword.dialects.cohere.read import CohereReader
+from lastword.dialects.cohere.request import V1Request
 from lastword.dialects.guardrails import ACTION, note_guardrail
 from lastword.dialects.openai_chat.read import ChatReader
 from lastword.dialects.openai_chat.request import ChatRequest
+from lastword.dialects.openai_chat.write import ChatEditor, ChatWriter
 from lastword.dialects.reader import Reader
+from lastword.dialects.request import Request
 from lastword.framing.aws import AwsChunkStream
-from lastword.jsontext import Json, dig
+from lastword.jsontext import Json, dig, objects
 
-_INVOKE = r"/invoke(-with-response-stream)?$"
-ANY_MODEL = re.compile(f"/model/.+{_INVOKE}")
-# Only these are known to answer as they are asked. Jamba and Mistral's older models take the same
-# request, and a guard that misread their answers would refuse whole ones.
+# These are known to answer in OpenAI's chat shape. Others are recognised by their bodies.
 _CHAT_MODELS = (
-    r"\b(openai\.|qwen\.|moonshot(ai)?\.|deepseek\.v"
+    r"\b(openai\.|qwen\.|moonshot(ai)?\.|deepseek\.v|ai21\.jamba"
     r"|mistral\.(mistral-large-3|ministral|magistral|devstral|voxtral))"
 )
 _ACTION = ACTION.encode()
 
 
-class _WithGuardrail(Reader):
+def paths_of(models: str) -> re.Pattern[str]:
+    return re.compile(f"/model/.*{models}.*/invoke(-with-response-stream)?$")
+
+
+ANY_MODEL = paths_of("")
+
+
+class Invoked(Request):
+    """On InvokeModel, the path names the model and asks for a stream."""
+
+    ENDPOINT = ConverseRequest.ENDPOINT
+
+    @property
+    def stream(self) -> bool:
+        return self.route.path.endswith("-stream")
+
+
+class WithGuardrail(Reader):
     """A guardrail's action can be in any event, and the fast paths would miss it."""
 
     def read_delta(self, payload: bytes) -> int | None:
@@ -34,7 +52,7 @@ class _WithGuardrail(Reader):
         return super().take(event)
 
 
-class NovaReader(_WithGuardrail, ConverseReader):
+class NovaReader(WithGuardrail, ConverseReader):
     CACHED_TOKENS = ("cacheReadInputTokenCount",)
     CACHE_WRITE_TOKENS = ("cacheWriteInputTokenCount",)
     cache_is_extra = True
@@ -52,23 +70,61 @@ class NovaRequest(ConverseRequest):
         return isinstance(block, dict) and "type" not in block
 
 
-class InvokedChatReader(_WithGuardrail, ChatReader):
+class InvokedChatReader(WithGuardrail, ChatReader):
     pass
 
 
-class InvokedChatRequest(ChatRequest):
-    ENDPOINT = ConverseRequest.ENDPOINT
-
+class InvokedChatRequest(Invoked, ChatRequest):
     @property
     def is_generation(self) -> bool:
         return self.TURNS in self.fields
 
-    @property
-    def stream(self) -> bool:
-        return self.route.path.endswith("-stream")
-
     def honours_prefill(self) -> bool:
         return False
+
+
+class MistralChatRequest(InvokedChatRequest):
+    by_body_only = True
+
+
+class MistralChatReader(InvokedChatReader):
+    """Mistral's older models stream a `message` for a delta, and may end with a `stop_reason`."""
+
+    def _take_choice(self, entry: Json) -> int:
+        reason = entry.get("finish_reason") or entry.get("stop_reason")
+        said = entry.get("delta") or entry.get("message")
+        part = "message" if len(objects(dig(said, "tool_calls"))) > 1 else "delta"
+        return super()._take_choice(
+            {"index": entry.get("index"), part: said, "finish_reason": reason}
+        )
+
+
+class MistralChatWriter(ChatWriter):
+    def drop_text(self, choice: Json) -> None:
+        super().drop_text(choice)
+        if dig(choice, "message", "content"):
+            choice["message"]["content"] = ""
+
+    def choice(self, text: str | None, reason: str | None = None) -> Json:
+        message = {"role": "assistant", "content": text or ""}
+        return {"index": 0, "message": message, "stop_reason": reason, "finish_reason": reason}
+
+    def start(self) -> None:
+        """The first chunk already has text."""
+
+
+class MistralChatEditor(ChatEditor):
+    def set_reason(self, body: Json, reason: str) -> None:
+        super().set_reason(body, reason)
+        body["choices"][0]["stop_reason"] = reason
+
+
+class CommandRequest(Invoked, V1Request):
+    by_body_only = True
+
+
+class CommandReader(WithGuardrail, CohereReader):
+    pass
 
 
 NOVA = bedrock.DIALECT._replace(
@@ -79,9 +135,24 @@ NOVA = bedrock.DIALECT._replace(
 )
 
 CHAT = openai_chat.DIALECT._replace(
-    paths=re.compile(f"/model/.*{_CHAT_MODELS}.*{_INVOKE}"),
+    paths=paths_of(_CHAT_MODELS),
     request=InvokedChatRequest,
     reader=InvokedChatReader,
     framer=AwsChunkStream,
     keep_alive=b"",
+)
+
+MISTRAL_CHAT = CHAT._replace(
+    paths=paths_of(r"\bmistral\."),
+    request=MistralChatRequest,
+    reader=MistralChatReader,
+    writer=MistralChatWriter,
+    editor=MistralChatEditor(),
+)
+
+COMMAND_R = cohere.V1._replace(
+    paths=paths_of(r"\bcohere\.command"),
+    request=CommandRequest,
+    reader=CommandReader,
+    framer=AwsChunkStream,
 )
