@@ -18,6 +18,7 @@ FIELD = "lastword"
 
 _FAULTS = "|".join(finish for finish in Finish if finish not in WHOLE)
 _TAG = re.compile(rf"\[lastword: ({_FAULTS})(?: \((\w+)\))?, call [\w-]+\]")
+_COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens")
 _LONGEST_ERROR = 1 << 16
 
 
@@ -40,8 +41,8 @@ def tag_for(ending: Ending, call_id: str) -> str:
 
 def field_for(ending: Ending) -> Json:
     """It holds no word of the answer, because SDKs put an error's body in their logs."""
-    totals = {"attempts": len(ending.attempts), "usage": msgspec.to_builtins(ending.usage)}
-    return _described(ending) | totals
+    usage = {name: getattr(ending.usage, name) for name in _COUNTS}
+    return _described(ending) | {"attempts": len(ending.attempts), "usage": usage}
 
 
 def safe_detail(ending: Ending) -> str | None:

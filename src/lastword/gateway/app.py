@@ -3,188 +3,253 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
 
-from lastword.dialects import may_generate, request_for
-from lastword.dialects.request import Route
-from lastword.gateway.bodies import read_body, readable
+from lastword import telemetry
+from lastword.dialects import Dialect, is_unread_generation, may_generate, request_for
+from lastword.dialects.request import Request, Route
+from lastword.drivers.loop import Drive
+from lastword.ending import Ending
+from lastword.gateway.admission import InFlight, Share
+from lastword.gateway.bodies import has_few_values, is_plain_json, read_body, readable
 from lastword.gateway.calllog import Entry
+from lastword.gateway.client import ClientSide
 from lastword.gateway.config import Config
-from lastword.gateway.failures import UPSTREAM_ERRORS, GatewayError
-from lastword.gateway.guarded import GuardedCall
-from lastword.gateway.headers import Headers, end_to_end
+from lastword.gateway.delivery import deliver, pass_through
+from lastword.gateway.failures import GatewayError
+from lastword.gateway.headers import Headers, ask_for_readable, end_to_end
+from lastword.gateway.ids import ids_of
 from lastword.gateway.overrides import overridden, take_overrides
-from lastword.gateway.relay import ClientLeft, Relay
+from lastword.gateway.retries import FailedRequests, RetryWatch
 from lastword.gateway.routes import Routes
+from lastword.gateway.upstream import UpstreamSide
 from lastword.gateway.websocket import tunnel
+from lastword.record import CallRecord
 from lastword.repair.call import Call
+from lastword.telemetry.seen import Seen
 
 log = logging.getLogger("lastword.gateway")
 
-READ_BUFFER = 1 << 16
+_READ_BUFFER = 1 << 16
 # Under the five seconds after which uvicorn and llama.cpp close an idle connection.
 _UPSTREAM_IDLE = 4.0
 _LONGEST_HEADER = 1 << 16
 _CLIENT_LEFT = 499
 
+_unguarded_routes = Seen(100)
+
 
 class Gateway:
-    draining = False
+    """Owns what a worker's calls share: the config in force, the connections, and the bounds."""
 
-    def __init__(self, config: Config, note: Callable[[Entry], None]) -> None:
+    def __init__(
+        self, config: Config, failed: FailedRequests, note: Callable[[Entry], None]
+    ) -> None:
         """`note` is given an entry for each request, when it is over."""
-        self.routes = Routes(config)
-        self.rules = config.call_rules()
-        self.limits = config.limits
-        self.timeouts = config.timeouts
+        self.configure(config)
         self.relays: set[Relay] = set()
-        self._response_limits = config.limits.of_a_response()
+        self.in_flight = InFlight()
+        self.failed = failed
+        self.draining = asyncio.Event()
         self._note = note
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_UPSTREAM_IDLE),
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, connect=config.timeouts.connect),
+            timeout=aiohttp.ClientTimeout(total=None),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-            read_bufsize=READ_BUFFER,
+            read_bufsize=_READ_BUFFER,
             max_field_size=_LONGEST_HEADER,
-            middlewares=(_no_redirects,),
         )
-
-    def server(self) -> web.Server:
-        return web.Server(
+        self.server = web.Server(
             self._handle,
             handler_cancellation=True,
             access_log=None,
             auto_decompress=False,
-            read_bufsize=READ_BUFFER,
+            read_bufsize=_READ_BUFFER,
             max_line_size=_LONGEST_HEADER,
             max_field_size=_LONGEST_HEADER,
         )
 
+    def configure(self, config: Config) -> None:
+        """For the calls to come. An open call keeps the config that it began under."""
+        self.routes, self.config = Routes(config), config
+
     async def keep_time(self) -> None:
-        timeouts = self.timeouts
-        interval = min(1.0, timeouts.silence / 4, timeouts.keep_alive / 4 or 1.0)
         while True:
-            await asyncio.sleep(interval)
+            timeouts = self.config.timeouts
+            await asyncio.sleep(min(1.0, timeouts.silence / 4, timeouts.keep_alive / 4 or 1.0))
             now = time.monotonic()
             for relay in tuple(self.relays):
                 try:
                     await relay.tick(now)
                 except Exception:
                     log.exception("A keep-alive failed.")
-                    relay.break_off()
-
-    def evict(self) -> None:
-        """Ends every open call with an error."""
-        for relay in self.relays:
-            if relay.task and not relay.evicted:
-                relay.evicted = True
-                relay.task.cancel()
+                    relay.client.break_off()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        began, failure = time.monotonic(), None
-        relay = Relay(request, self, began)
+        relay = Relay(request, self)
         self.relays.add(relay)
         try:
-            try:
-                await self._serve(relay)
-            except GatewayError as error:
-                failure = error.with_traceback(None)
-            except asyncio.CancelledError:
-                if not relay.evicted:
-                    raise
-                failure = GatewayError(503, "shutting_down", "the gateway is shutting down.")
-            except Exception as error:
-                if not (isinstance(error, ClientLeft) or relay.client_left):
-                    log.exception("A call failed inside the gateway.")
-                    failure = GatewayError(500, "internal_error", "a fault of the gateway's own.")
-            if failure:
-                await _tell(relay, failure)
+            await relay.run()
         finally:
-            relay.close_upstream()
             self.relays.discard(relay)
-            self._note(_entry(relay, failure, began))
-        return web.Response(status=_CLIENT_LEFT) if relay.reply is None else relay.reply
+            self._note(relay.entry())
+        reply = relay.client.reply
+        return web.Response(status=_CLIENT_LEFT) if reply is None else reply
 
-    async def _serve(self, relay: Relay) -> None:
-        request = relay.request
-        relay.target = target = self.routes.find(request.method, request.raw_path)
-        dialects = may_generate(target.path)
-        relay.dialect = dialects[0] if dialects else None
-        if len(self.relays) > self.limits.open_calls:
-            message = f"limits.open_calls ({self.limits.open_calls:,}) is reached."
-            raise GatewayError(503, "too_many_calls", message, retry_after="1")
+
+class Relay:
+    """Owns one request from its head to its log line: both of its sides, and how it came out."""
+
+    _upstream: UpstreamSide | None = None
+    _dialect: Dialect | None = None
+    """Whose shape an error takes."""
+    _record: CallRecord | None = None
+    _failure: GatewayError | None = None
+    _is_unguarded = False
+
+    def __init__(self, request: web.BaseRequest, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._config = config = gateway.config
+        self._began = time.monotonic()
+        self._task = asyncio.current_task()
+        self._ids = ids_of(request.headers)
+        self._id = self._ids.call or ""
+        self._share = Share(gateway.in_flight, config.limits.in_flight)
+        self.client = ClientSide(request, config.timeouts, gateway.draining, self._began)
+        self.client.own_headers["Lastword-Call-Id"] = self._id
+
+    async def run(self) -> None:
+        try:
+            await self._serve()
+        except GatewayError as error:
+            self._failure = error.with_traceback(None)
+        except asyncio.CancelledError:
+            if self._failure is None:
+                raise
+        except Exception:
+            if not self.client.left:
+                log.exception("A call failed inside the gateway.", extra={"call": self._id})
+                self._failure = GatewayError(500, "internal_error", "a fault of the gateway's own.")
+        finally:
+            self._share.release()
+            if self._upstream:
+                await self._upstream.close()
+        if (failure := self._failure) and self.client.reply is None:
+            body = failure.body(self._dialect, self._id)
+            with suppress(ConnectionError):
+                await self.client.respond_json(failure.status, Headers(failure.headers), body)
+        elif failure:
+            self.client.break_off()
+
+    def evict(self) -> None:
+        """Ends the call with an error."""
+        if self._task and self._failure is None:
+            self._failure = GatewayError(503, "shutting_down", "the gateway is shutting down.")
+            self._task.cancel()
+
+    async def tick(self, now: float) -> None:
+        held_back = await self.client.tick(now)
+        if self._upstream:
+            self._upstream.tick(now, held_back=held_back)
+            self._share.hold_answer(max(0, self._upstream.received - self.client.written))
+
+    def entry(self) -> Entry:
+        request, upstream = self.client.request, self._upstream
+        return Entry(
+            method=request.method,
+            path=request.raw_path.partition("?")[0] if upstream else "",
+            upstream=upstream.destination.upstream.origin if upstream else "",
+            status=_CLIENT_LEFT if self.client.reply is None else self.client.reply.status,
+            duration=time.monotonic() - self._began,
+            error=self._failure.code if self._failure else None,
+            ids=self._ids,
+            record=self._record,
+            is_unguarded=self._is_unguarded,
+        )
+
+    async def _serve(self) -> None:
+        gateway, config, request = self._gateway, self._config, self.client.request
+        destination = gateway.routes.find(request.method, request.raw_path)
         headers = end_to_end(request.headers)
         overrides = take_overrides(headers)
-        if dialects and request.method == "POST":
-            await self._generate(relay, headers, overrides)
-        elif request.headers.get("upgrade", "").lower() != "websocket":
-            await _proxy(relay, headers, relay.upload() if request.body_exists else None)
+        upstream = UpstreamSide(
+            gateway.session, config.timeouts, destination, request.method, headers
+        )
+        dialects = may_generate(destination.path)
+        self._upstream, self._dialect = upstream, dialects[0] if dialects else None
+        if len(gateway.relays) > config.limits.open_calls:
+            message = f"limits.open_calls ({config.limits.open_calls:,}) is reached."
+            raise GatewayError(503, "too_many_calls", message, retry_after="1")
+        if request.method == "POST" or request.headers.get("upgrade", "").lower() != "websocket":
+            found = await self._read_generation(upstream)
+            await (
+                self._guard(*found, upstream, overrides)
+                if found
+                else pass_through(self.client, upstream)
+            )
         elif dialects:
             message = "answers over a WebSocket cannot be guarded; use HTTP for this route."
             raise GatewayError(426, "unguarded_websocket", message)
         else:
-            await tunnel(relay, headers, self.limits.event)
+            await tunnel(self.client, upstream, config)
 
-    async def _generate(self, relay: Relay, headers: Headers, overrides: dict[str, str]) -> None:
-        upstream, _, path = relay.target
-        body = await read_body(relay, self.limits.body)
-        plain = readable(body, headers.get("content-encoding", ""), self.limits.body)
-        if not (found := request_for(Route(upstream.origin, path, headers), plain)):
-            return await _proxy(relay, headers, body)
-        relay.dialect, asked = found
-        policy = self.rules.apply(upstream.policy, asked, overrides.get("label"))
-        policy = overridden(policy, overrides, asked) if overrides else policy
+    async def _read_generation(self, upstream: UpstreamSide) -> tuple[Dialect, Request] | None:
+        """Reads the body into `upstream`, unless the request cannot be for a generation."""
+        client, limits, headers = self.client, self._config.limits, upstream.headers
+        served_by, _, path = upstream.destination
+        method, query = client.request.method, client.request.raw_path.partition("?")[2]
+        route = Route(served_by.origin, path, headers, query=query, method=method)
+        if method == "POST" and self._dialect:
+            upstream.body = await read_body(client, limits, self._share)
+            coding = headers.get("content-encoding", "")
+            plain = await readable(upstream.body, coding, limits, self._share)
+        elif method == "POST" and is_plain_json(client.request, limits):
+            # On a path that no dialect knows, only the body can tell.
+            upstream.body = plain = await read_body(client, limits, self._share)
+            if not await has_few_values(plain, limits, self._share):
+                return None
+        else:
+            return None if client.request.body_exists else request_for(route, b"")
+        if not (found := request_for(route, plain)) and is_unread_generation(route, plain):
+            self._is_unguarded = True
+            if _unguarded_routes.is_new((route.upstream, path)):
+                log.warning("A generation at %.200s is in no known dialect, so is unguarded.", path)
+        return found
+
+    async def _guard(
+        self, dialect: Dialect, request: Request, upstream: UpstreamSide, overrides: dict[str, str]
+    ) -> None:
+        client, self._dialect = self.client, dialect
+        served_by, urls, _ = upstream.destination
+        policy = self._config.rules.apply(served_by.policy, request, overrides.get("label"))
+        policy = overridden(policy, overrides, request) if overrides else policy
+        if not policy.observing:
+            client.own_headers["Lastword-Guarded"] = "true"
+        ask_for_readable(upstream.headers)
+        retries = RetryWatch(self._gateway.failed, request, urls[0], overrides)
+
+        def report(ending: Ending) -> None:
+            self._record = ending.record
+            retries.note(ending)
+            telemetry.report(ending, policy)
+
         call = Call(
-            *found,
+            dialect,
+            request,
             policy,
             now=time.monotonic(),
             clock_time=time.time(),
-            limits=self._response_limits,
+            limits=self._config.limits.of_a_response(),
+            replicas=urls if len(urls) > 1 else (),
+            ids=self._ids,
         )
-        await GuardedCall(relay, call).run(headers, body)
-
-
-async def _no_redirects(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """aiohttp has no other way to keep a WebSocket handshake from following a redirect."""
-    response = await send(request)
-    if 300 <= response.status < 400 and "upgrade" in request.headers:
-        response.close()
-        raise aiohttp.WSServerHandshakeError(response.request_info, (), status=response.status)
-    return response
-
-
-async def _proxy(relay: Relay, headers: Headers, body: bytes | AsyncIterator[bytes] | None) -> None:
-    try:
-        await relay.send(headers, body, decode=False)
-    except UPSTREAM_ERRORS as error:
-        raise relay.no_answer(error) from None
-    relay.stream_head = relay.head(decoded=False)
-    await relay.pass_on()
-
-
-async def _tell(relay: Relay, error: GatewayError) -> None:
-    relay.close_upstream()
-    if relay.reply is not None:
-        return relay.break_off()
-    with suppress(ConnectionError):
-        await relay.respond_json(error.status, Headers(error.headers), error.body(relay.dialect))
-
-
-def _entry(relay: Relay, failure: GatewayError | None, began: float) -> Entry:
-    request, target = relay.request, getattr(relay, "target", None)
-    return Entry(
-        method=request.method,
-        path=request.raw_path.partition("?")[0] if target else "",
-        upstream=target.upstream.origin if target else "",
-        status=_CLIENT_LEFT if relay.reply is None else relay.reply.status,
-        duration=time.monotonic() - began,
-        error=failure.code if failure else None,
-        record=relay.record,
-    )
+        drive = Drive(call, upstream, report)
+        try:
+            await deliver(drive, client, upstream, self._id)
+        finally:
+            await drive.close()

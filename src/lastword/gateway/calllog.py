@@ -1,25 +1,19 @@
-"""The gateway's log: a line of JSON for each request, on standard error.
-
-A thread writes it, so a pipe that nobody reads stops no call.
-"""
+"""The gateway's log: a line of JSON for each request, on standard error."""
 
 import json
 import logging
 import os
-import threading
 import traceback
-from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
 
 from lastword.jsontext import Json
-from lastword.record import CallRecord
+from lastword.record import CallIds, CallRecord
+from lastword.telemetry.backlog import Backlog, write_all
 
-_MOST_WAITING = 10_000
 _LONGEST_PATH = 200
-_ATOMIC_WRITE = 4096  # Up to this size, several workers' writes to one pipe do not mix.
 _PAUSE = 0.05
 _STDERR = 2
 
@@ -35,33 +29,38 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     upstream: str
     status: int
     duration: float
+    ids: CallIds = CallIds()
     error: str | None = None
     """Set if the gateway answered in the upstream's place."""
     record: CallRecord | None = None
     """Set for a generation."""
+    is_unguarded: bool = False
+    """It looked like a generation, but in no dialect that we can read."""
 
 
 class CallLog(logging.Handler):
-    """Also a handler, so that warnings go the same way."""
+    """Owns the lines on their way out. It is a handler too, so that warnings go the same way."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._lines: deque[bytes] = deque()
-        self._dropped = 0
-        self._has_lines = threading.Event()
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._write_all, name="lastword-log", daemon=True)
-        self._thread.start()
+        self._backlog = Backlog(_write, self._tell_of_loss, _PAUSE)
 
     def note(self, entry: Entry) -> None:
         line: Json = {
             "time": datetime.now(UTC),
+            "call": entry.ids.call,
             "method": entry.method,
             "path": entry.path[:_LONGEST_PATH],
             "upstream": entry.upstream,
             "status": entry.status,
             "ms": round(entry.duration * 1000),
         }
+        if entry.ids.request:
+            line["request_id"] = entry.ids.request
+        if entry.ids.traceparent:
+            line["traceparent"] = entry.ids.traceparent
+        if entry.is_unguarded:
+            line["outcome"] = "unguarded"
         if entry.error:
             line["error"] = entry.error
         if record := entry.record:
@@ -75,53 +74,38 @@ class CallLog(logging.Handler):
                 label=record.label,
                 id=record.id,
             )
-        self._add(line)
+            if any(each.upstream not in (None, entry.upstream) for each in record.attempts):
+                line["served_by"] = [attempt.upstream for attempt in record.attempts]
+        self._backlog.add(_ascii(line))
 
     def say(self, message: str, level: str = "info", **fields: object) -> None:
-        self._add({"time": datetime.now(UTC), "level": level, "message": message, **fields})
+        line = {"time": datetime.now(UTC), "level": level, "message": message, **fields}
+        self._backlog.add(_ascii(line))
 
     def emit(self, record: logging.LogRecord) -> None:
         message, call = record.getMessage(), getattr(record, "lastword", None)
         if call and message.startswith(f"{call['outcome']}:"):
             return  # The library's line for a call, which has ours already.
         # An exception's own message may quote a request, so only its type and place are kept.
-        fields = {}
+        fields = {"call": record.call} if hasattr(record, "call") else {}
         if record.exc_info and (error := record.exc_info[1]):
             frames = traceback.extract_tb(error.__traceback__)[-3:]
             places = [f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames]
-            fields = {"exception": type(error).__name__, "at": places}
+            fields |= {"exception": type(error).__name__, "at": places}
         self.say(message.partition("\n")[0], record.levelname.lower(), **fields)
 
     def close(self) -> None:
-        self._closing.set()
-        self._has_lines.set()
-        self._thread.join(2)
+        if not self._backlog.is_blocked:
+            self._backlog.flush(2)
         super().close()
 
-    def _add(self, line: Json) -> None:
-        if len(self._lines) >= _MOST_WAITING:
-            self._dropped += 1
-            return
-        self._lines.append(_ascii(line))
-        if not self._has_lines.is_set():
-            self._has_lines.set()
+    def _tell_of_loss(self, count: int) -> None:
+        self.say(f"{count:,} lines were dropped: the log was not read.", "warning")
 
-    def _write_all(self) -> None:
-        while self._lines or not self._closing.is_set():
-            if not self._closing.is_set():
-                self._has_lines.wait()
-                self._closing.wait(_PAUSE)
-            self._has_lines.clear()
-            while self._lines:
-                batch = self._lines.popleft()
-                while self._lines and len(batch) + len(self._lines[0]) <= _ATOMIC_WRITE:
-                    batch += self._lines.popleft()
-                with suppress(OSError):
-                    while batch:
-                        batch = batch[os.write(_STDERR, batch) :]
-            if dropped := self._dropped:
-                self._dropped -= dropped
-                self.say(f"{dropped:,} lines were dropped: the log was not read.", "warning")
+
+def _write(lines: bytes) -> None:
+    with suppress(OSError):
+        write_all(_STDERR, lines)
 
 
 def _ascii(line: Json) -> bytes:

@@ -1,7 +1,9 @@
 """The operator's settings, from a TOML file and the command line."""
 
+import os
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, Any
 
 import msgspec
@@ -20,7 +22,7 @@ from lastword.config import (
 from lastword.limits import LIMITS, MIB, Limits
 from lastword.policy import Policy
 
-__all__ = ["Config", "ConfigError", "UpstreamConfig", "load"]
+__all__ = ["Config", "ConfigError", "SizeLimits", "Timeouts", "UpstreamConfig", "load"]
 
 Count = Annotated[int, Meta(ge=1)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -29,24 +31,32 @@ SecondsOrZero = Annotated[float, Meta(ge=0, le=1e7)]
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A table of the file."""
 
 
 class SizeLimits(Table, frozen=True):
+    """What a worker refuses to hold."""
+
     body: Count = 128 * MIB
     """A generation's request, before and after decompression. Other routes are streamed."""
+    values: Count = 1_000_000
+    """The JSON values in it."""
+    in_flight: Count = 256 * MIB
+    """All the requests, and the answers that are held back."""
     event: Count = LIMITS.event
     held: Count = LIMITS.held
     response: Count = LIMITS.response
     text: Count = LIMITS.text
     open_calls: Count = 10_000
-    """For each worker."""
 
+    @cache  # noqa: B019 - There is one for each config that was loaded.
     def of_a_response(self) -> Limits:
         return Limits(**{name: getattr(self, name) for name in Limits.__struct_fields__})
 
 
 class Timeouts(Table, frozen=True):
+    """In seconds."""
+
     connect: Seconds = 10.0
     silence: Seconds = 600.0
     """Without a byte from the upstream, or to or from the client. The SDKs wait as long, but our
@@ -57,14 +67,23 @@ class Timeouts(Table, frozen=True):
 
 
 class UpstreamConfig(Table, frozen=True):
-    url: str
+    """Where the calls under one prefix go."""
+
+    url: str | Annotated[list[str], Meta(min_length=1)]
+    """Several are replicas: servers of the same models, which take the same keys."""
     prefix: str = "/"
     ca_file: str | None = None
     proxy: str | None = None
     policy: dict[str, Any] = {}
 
+    @property
+    def urls(self) -> list[str]:
+        return [self.url] if isinstance(self.url, str) else list(dict.fromkeys(self.url))
+
 
 class Config(Table, frozen=True):
+    """All the settings. Once loaded, its policies and rules are checked and hold their secrets."""
+
     upstreams: list[UpstreamConfig] = []
     host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
     port: Port = 8787
@@ -76,20 +95,21 @@ class Config(Table, frozen=True):
     timeouts: Timeouts = Timeouts()
     policy: dict[str, Any] = {}
     """What every upstream's own policy starts from."""
-    rules: list[dict[str, Any]] = []
+    rules: Any = Rules()
 
     def policy_of(self, upstream: UpstreamConfig) -> Policy:
-        table = {"journal": self.journal, **self.policy, **upstream.policy}
-        return with_fields(Policy(), policy_fields(table, "policy"))
-
-    def call_rules(self) -> Rules:
-        return rules_from(self.rules)
+        return with_fields(Policy(journal=self.journal), self.policy | upstream.policy)
 
 
-def load(file: str | None = None, upstream: str | None = None, **options: Any) -> Config:
+def load(
+    file: str | None = None,
+    upstream: str | Sequence[str] | None = None,
+    fallbacks: Sequence[dict[str, str]] = (),
+    **options: Any,
+) -> Config:
     """`options` override the file's top-level keys, except where they are None."""
     try:
-        config = _from_file(Path(file)) if file else Config()
+        config = _from_table(read_toml(file)) if file else Config()
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
     given = {key: value for key, value in options.items() if value is not None}
@@ -99,37 +119,41 @@ def load(file: str | None = None, upstream: str | None = None, **options: Any) -
         except msgspec.ValidationError as error:
             cause = str(error).partition(" - at ")[0]
             raise ConfigError(f"--{key.replace('_', '-')}: {cause}") from None
-    if upstream is not None:
-        _check_url(upstream, "--upstream")
+    if upstream:
+        urls = [upstream] if isinstance(upstream, str) else upstream
+        own = policy_fields({"fallbacks": list(fallbacks)}, "--fallback") if fallbacks else {}
+        added = UpstreamConfig([_base_url(url, "--upstream") for url in urls], policy=own)
         if any(other.prefix.strip("/") == "" for other in config.upstreams):
             raise ConfigError(f"--upstream: {file} already has an upstream for the prefix /")
-        given["upstreams"] = [*config.upstreams, UpstreamConfig(upstream)]
+        given["upstreams"] = [*config.upstreams, added]
+    elif fallbacks:
+        raise ConfigError("--fallback needs --upstream; in a file, set fallbacks in a policy")
     config = structs.replace(config, **given)
     if not config.upstreams:
         raise ConfigError("name an upstream: --upstream URL, or [[upstreams]] in --config FILE")
     return config
 
 
-def _from_file(file: Path) -> Config:
+def _from_table(table: dict[str, Any]) -> Config:
     try:
-        config = msgspec.convert(read_toml(file), Config)
+        config = msgspec.convert(table, Config)
     except msgspec.ValidationError as error:
         raise ConfigError(_reworded(str(error))) from None
-    policy_fields(config.policy, "policy")
-    config.call_rules()
-    prefixes: set[str] = set()
+    policy, upstreams = policy_fields(config.policy, "policy"), dict[str, UpstreamConfig]()
     for index, upstream in enumerate(config.upstreams):
         place, prefix = f"upstreams[{index}]", upstream.prefix.rstrip("/")
-        _check_url(upstream.url, f"{place}.url")
-        if upstream.proxy is not None:
-            _parsed(upstream.proxy, f"{place}.proxy")
-        policy_fields(upstream.policy, f"{place}.policy")
         if not re.fullmatch(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*", prefix):
             raise ConfigError(f"{place}.prefix: must be a path such as /openai, not {prefix!r}")
-        if prefix in prefixes:
+        if prefix in upstreams:
             raise ConfigError(f"{place}.prefix: an earlier upstream has {upstream.prefix} too")
-        prefixes.add(prefix)
-    return config
+        upstreams[prefix] = structs.replace(
+            upstream,
+            url=[_base_url(url, f"{place}.url") for url in upstream.urls],
+            proxy=None if upstream.proxy is None else _url(upstream.proxy, f"{place}.proxy"),
+            policy=policy_fields(upstream.policy, f"{place}.policy"),
+        )
+    rules = rules_from(table.get("rules", []))
+    return structs.replace(config, policy=policy, rules=rules, upstreams=[*upstreams.values()])
 
 
 _TABLES: dict[str, type[Table]] = {
@@ -151,18 +175,26 @@ def _reworded(message: str) -> str:
     return f"{place}: {cause}" if place else cause
 
 
-def _parsed(text: str, place: str) -> URL:
-    # The text is never repeated, since it may hold a key.
+def _url(text: str, place: str) -> str:
+    """With each `${NAME}` read from the environment. No error repeats it: it may hold a secret."""
+
+    def variable(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise ConfigError(f"{place}: the environment variable {found[1]} is not set")
+        return os.environ[found[1]]
+
+    text = re.sub(r"\$\{(\w+)\}", variable, text)
     try:
         url = URL(text)
         if url.scheme in ("http", "https") and url.host and url.port and " " not in url.host:
-            return url
+            return text
     except ValueError:
         pass
     raise ConfigError(f"{place}: must be a URL such as https://api.openai.com or http://host:8080")
 
 
-def _check_url(text: str, place: str) -> None:
-    url = _parsed(text, place)
+def _base_url(text: str, place: str) -> str:
+    url = URL(text := _url(text, place))
     if url.raw_user or url.raw_password or url.raw_query_string or url.raw_fragment:
         raise ConfigError(f"{place}: must have no credentials or query; clients send their own")
+    return text

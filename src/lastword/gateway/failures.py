@@ -3,11 +3,13 @@
 import ssl
 
 import aiohttp
+from yarl import URL
 
 from lastword.dialects import DIALECTS, Dialect
 from lastword.jsontext import Json
 
 UPSTREAM_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 _USUAL_DIALECT = next(iter(DIALECTS.values()))
 
@@ -21,16 +23,17 @@ class GatewayError(Exception):
         self.code = code
         self.headers = {name.replace("_", "-").title(): value for name, value in headers.items()}
 
-    def body(self, dialect: Dialect | None) -> Json:
-        return (dialect or _USUAL_DIALECT).error_body(self.status, self.code, f"lastword: {self}")
+    def body(self, dialect: Dialect | None, call_id: str) -> Json:
+        message = f"lastword: {self} [call {call_id}]"
+        return (dialect or _USUAL_DIALECT).error_body(self.status, self.code, message)
 
 
-def unanswered(origin: str, error: BaseException | None) -> GatewayError:
+def unanswered(url: str, error: BaseException | None) -> GatewayError:
     """For an upstream that gave no response. Clients retry these, as they would without us.
 
     aiohttp's own messages are not used: they quote the URL, whose query may hold a key.
     """
-    reason = getattr(error, "os_error", error)
+    origin, reason = URL(url, encoded=True).origin(), getattr(error, "os_error", error)
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return GatewayError(504, "upstream_timeout", f"connecting to {origin} timed out.")
     if isinstance(error, TimeoutError):

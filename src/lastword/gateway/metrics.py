@@ -36,6 +36,8 @@ class Names:
 
 
 class Metrics:
+    """Owns the series."""
+
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
@@ -60,15 +62,20 @@ class Metrics:
         self._tokens = counter("tokens", "As the upstream reported them.", *_SITE, "kind", "spent")
         self._responses = counter("responses", "Requests on any route.", "upstream", "status")
         self._errors = counter("gateway_errors", "The gateway's own errors.", "upstream", "code")
+        self._unguarded = counter("unguarded", "Generations in no known dialect.", "upstream")
         self._duration = histogram("call_duration", "From the request to the final ending.")
         self._first_token = histogram("first_token", "A stream's time to its first token.")
         self._longest_gap = histogram("longest_gap", "A stream's longest silence after that.")
         self._open = Gauge("lastword_open_calls", "Requests under way.", registry=self.registry)
+        self._in_flight = Gauge(
+            "lastword_in_flight_bytes", "What open calls hold in memory.", registry=self.registry
+        )
         self._workers = Gauge("lastword_workers", "Workers that answer.", registry=self.registry)
 
     def add(self, reports: list[Report]) -> None:
         self._workers.set(len(reports))
         self._open.set(sum(report.open_calls for report in reports))
+        self._in_flight.set(sum(report.in_flight for report in reports))
         for report in reports:
             for entry in report.entries:
                 self._count(entry)
@@ -78,6 +85,8 @@ class Metrics:
         series(self._responses, upstream, entry.status).inc()
         if entry.error:
             series(self._errors, upstream, entry.error).inc()
+        if entry.is_unguarded:
+            series(self._unguarded, upstream).inc()
         if not (record := entry.record):
             return
         model, label = self._names.of(record)

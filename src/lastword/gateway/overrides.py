@@ -46,6 +46,7 @@ _CHOICES: dict[str, Callable[[str], Any]] = {
     "accept": _items,
     "label": str,
     "delivery": str,
+    "seams": _items,
     "on_length": str,
     "on_incomplete": str,
     "marker": _json_or_plain,
@@ -57,6 +58,7 @@ _BOUNDS: dict[str, Callable[[str], Any]] = {
     "max_pauses": _COUNT,
     "max_repair_tokens": _COUNT,
     "max_wait": _SECONDS,
+    "deadline": _SECONDS,
     "first_token_timeout": _SECONDS,
     "idle_timeout": _SECONDS,
 }
@@ -98,6 +100,8 @@ def overridden(policy: Policy, overrides: dict[str, str], request: Request) -> P
             kept[field] = getattr(policy, field)
     if policy.abort_loops:
         kept["abort_loops"] = True
+    if "seams" in overrides:
+        kept["seams"] = set(policy.seams) & set(asked.seams)
     if "reasons" in overrides:
         kept["reasons"] = {**policy.reasons, **asked.reasons}
     return asked.replace(**kept)

@@ -1,7 +1,7 @@
 """Several workers, each a process of its own on the one listening socket.
 
-The parent speaks to each over a socket pair: the config, then one-byte commands. Running this
-module is being such a worker.
+The parent speaks to each over a socket pair: a config or a command goes one way, and a
+report the other. Running this module is being such a worker.
 """
 
 import asyncio
@@ -12,18 +12,19 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from lastword.config import ConfigError
 from lastword.gateway.calllog import CallLog
 from lastword.gateway.config import Config
 from lastword.gateway.process import run_with_log
 from lastword.gateway.worker import Report, Worker
 
-_REPORT, _DRAIN, _HURRY = b"r", b"d", b"h"
+_REPORT, _DRAIN, _HURRY = "report", "drain", "hurry"
 _REPORT_PATIENCE = 2.0
 _RESTART_PAUSE = 1.0
 _LENGTH_BYTES = 4
 
 
-def _send(writer: asyncio.StreamWriter, message: Config | Report) -> None:
+def _send(writer: asyncio.StreamWriter, message: Config | Report | str) -> None:
     # Both ends are ours, and unlike JSON, pickle takes any text that a client or server sent.
     if not writer.is_closing():
         data = pickle.dumps(message)
@@ -36,23 +37,24 @@ async def _receive(reader: asyncio.StreamReader) -> Any:
 
 
 class _Child:
+    """Owns the parent's end of one worker's socket pair, and what that worker last reported."""
+
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.writer = writer
         self.answered = asyncio.Event()
-        self.open_calls = 0
-
-    def command(self, byte: bytes) -> None:
-        if not self.writer.is_closing():
-            self.writer.write(byte)
+        self.latest = Report([], 0)
 
 
 class Pool:
-    def __init__(self, config: Config, log: CallLog) -> None:
+    """Owns the workers' processes. It has the methods of one `Worker`, and passes each on."""
+
+    def __init__(self, config: Config, failed_file: int, log: CallLog) -> None:
         self._config = config
+        self._failed_file = failed_file
         self._log = log
         self._children: set[_Child] = set()
         self._unreported = Report([], 0)
-        self._command = b""
+        self._command = ""
         self._listener: socket.socket | None = None
         self.started = asyncio.Event()
 
@@ -61,16 +63,21 @@ class Pool:
         children = list(self._children)
         for child in children:
             child.answered.clear()
-            child.command(_REPORT)
+            _send(child.writer, _REPORT)
         with suppress(TimeoutError):
             async with asyncio.timeout(_REPORT_PATIENCE):
                 for child in children:
                     await child.answered.wait()
         alive = [c for c in children if c.answered.is_set() and c in self._children]
-        reports = [Report([], child.open_calls) for child in alive]
+        reports = [Report([], child.latest.open_calls, child.latest.in_flight) for child in alive]
         if reports:
             reports[0].entries, self._unreported.entries = self._unreported.entries, []
         return reports
+
+    def configure(self, config: Config) -> None:
+        self._config = config
+        for child in self._children:
+            _send(child.writer, config)
 
     def drain(self) -> None:
         self._stop(_DRAIN)
@@ -78,12 +85,12 @@ class Pool:
     def hurry(self) -> None:
         self._stop(_HURRY)
 
-    def _stop(self, command: bytes) -> None:
+    def _stop(self, command: str) -> None:
         self._command = command
         if self._listener:
             self._listener.close()
         for child in self._children:
-            child.command(command)
+            _send(child.writer, command)
 
     async def run(self, listener: socket.socket) -> None:
         self._listener = listener
@@ -99,7 +106,7 @@ class Pool:
     async def _run_one(self, listener: socket.socket) -> int:
         ours, theirs = socket.socketpair()
         with theirs, listener.dup() as shared:
-            handles = (shared.fileno(), theirs.fileno())
+            handles = (shared.fileno(), theirs.fileno(), self._failed_file)
             process = await asyncio.create_subprocess_exec(
                 sys.executable, "-P", "-m", __name__, *map(str, handles), pass_fds=handles
             )
@@ -112,7 +119,7 @@ class Pool:
                 if child not in self._children:
                     self._welcome(child)
                 self._unreported.entries += report.entries
-                child.open_calls = report.open_calls
+                child.latest = report
                 child.answered.set()
         self._children.discard(child)
         child.answered.set()
@@ -121,15 +128,16 @@ class Pool:
 
     def _welcome(self, child: _Child) -> None:
         self._children.add(child)
-        child.command(self._command)
+        _send(child.writer, self._command or self._config)  # It may have missed either.
         if len(self._children) == self._config.workers:
             self.started.set()
 
 
 async def _work(log: CallLog) -> None:
-    listener, channel = (socket.socket(fileno=int(handle)) for handle in sys.argv[1:])
+    *sockets, failed_file = map(int, sys.argv[1:])
+    listener, channel = (socket.socket(fileno=handle) for handle in sockets)
     reader, writer = await asyncio.open_connection(sock=channel)
-    worker = Worker(await _receive(reader), log)
+    worker = Worker(await _receive(reader), failed_file, log)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, worker.drain)
 
     def report() -> None:
@@ -139,9 +147,15 @@ async def _work(log: CallLog) -> None:
         await worker.started.wait()
         report()
         actions = {_REPORT: report, _DRAIN: worker.drain, _HURRY: worker.hurry}
-        with suppress(ConnectionError):
-            while command := await reader.read(1):
-                actions[command]()
+        with suppress(ConnectionError, EOFError):
+            while message := await _receive(reader):
+                if isinstance(message, str):
+                    actions[message]()
+                    continue
+                try:
+                    worker.configure(message)
+                except ConfigError as error:  # A file that it names has gone since the check.
+                    log.say(f"A worker did not reload: {error}", "error")
         worker.drain()  # The parent is gone.
 
     obeying = asyncio.create_task(obey())
@@ -154,6 +168,7 @@ async def _work(log: CallLog) -> None:
 
 
 if __name__ == "__main__":
-    # A terminal sends Ctrl-C to the whole group. The parent decides what it means.
+    # A terminal sends these to the whole group. The parent decides what they mean.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     run_with_log(_work)

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from lastword.gateway.calllog import CallLog
+from lastword.telemetry import journal_writer
 
 _MOST_FILES = 1 << 20
 
@@ -15,6 +16,7 @@ _MOST_FILES = 1 << 20
 def run_with_log(main: Callable[[CallLog], Coroutine[Any, Any, None]]) -> None:
     with closing(CallLog()) as log:
         logging.getLogger().addHandler(log)
+        journal_writer.never_wait()
         if sys.platform == "win32":
             return asyncio.run(main(log))
         import uvloop

@@ -1,47 +1,59 @@
 """The gateway as a whole: its sockets, its workers, its admin port and its signals."""
 
 import asyncio
-import os
 import signal
 import socket
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
 from msgspec import structs
 
+from lastword.config import ConfigError
 from lastword.gateway.calllog import CallLog
-from lastword.gateway.config import Config, ConfigError
+from lastword.gateway.config import Config
 from lastword.gateway.pool import Pool
 from lastword.gateway.process import raise_file_limit, run_with_log
+from lastword.gateway.retries import shared_file
 from lastword.gateway.routes import Routes
 from lastword.gateway.worker import BACKLOG, Worker
 from lastword.telemetry import journal_writer
 
 _SPARE_FILES = 64
+_FIXED_AT_START = ("host", "port", "admin_host", "admin_port", "workers")
 
 
-def serve(config: Config) -> None:
-    """Returns after a drain. Raises ConfigError if it cannot start."""
-    routes = Routes(config)
-    for upstream in routes.upstreams:
-        if upstream.policy.journal:
-            _check_writable(upstream.policy.journal)
+def check(config: Config) -> Config:
+    """Raises ConfigError for the files that it names: authorities to read, and journals."""
+    journals = [upstream.policy.journal for upstream in Routes(config).upstreams]
+    for path in filter(None, [*journals, *(rule.fields.get("journal") for rule in config.rules)]):
+        # A journal that fails never fails a call, so this is the only time that anyone would look.
+        try:
+            journal_writer.check(path)
+        except OSError as error:
+            raise ConfigError(f"cannot write the journal {path}: {error.strerror}") from None
+    return config
+
+
+def serve(load: Callable[[], Config]) -> None:
+    """Returns after a drain. Raises ConfigError if it cannot start. SIGHUP calls `load` again."""
+    config = check(load())
     listener = _listen(config.host, config.port)
     admin = None
     if config.admin_port is not None:
         admin = _listen(config.admin_host or config.host, config.admin_port)
-    run_with_log(partial(_run, config, routes, listener, admin))
+    run_with_log(partial(_run, config, load, listener, admin))
 
 
 async def _run(
     config: Config,
-    routes: Routes,
+    load: Callable[[], Config],
     listener: socket.socket,
     admin_listener: socket.socket | None,
     log: CallLog,
 ) -> None:
-    config = _within_file_limit(config, log)
-    workers = Worker(config, log) if config.workers == 1 else Pool(config, log)
+    kind = Worker if config.workers == 1 else Pool
+    workers = kind(_within_file_limit(config, log), shared_file(), log)
     loop, draining = asyncio.get_running_loop(), asyncio.Event()
 
     def stop() -> None:
@@ -51,14 +63,26 @@ async def _run(
         draining.set()
         workers.drain()
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(stop))
+    def reload() -> None:
+        try:
+            new = check(load())
+        except ConfigError as error:
+            return log.say(f"Not reloaded, so the old config stays: {error}", "error")
+        if kept := [key for key in _FIXED_AT_START if getattr(new, key) != getattr(config, key)]:
+            log.say(f"Only a restart changes {', '.join(kept)}.", "warning")
+            new = structs.replace(new, **{key: getattr(config, key) for key in kept})
+        workers.configure(_within_file_limit(new, log))
+        log.say("Reloaded.", upstreams=_upstreams(new))
+
+    for name, action in {"SIGTERM": stop, "SIGINT": stop, "SIGHUP": reload}.items():
+        if number := getattr(signal, name, None):  # Windows has no SIGHUP.
+            signal.signal(number, partial(_soon, loop, action))
     url, admin = _url(listener), _url(admin_listener) if admin_listener else None
-    mapped = {each.prefix or "/": each.origin for each in routes.upstreams}
 
     async def announce() -> None:
         await workers.started.wait()
-        log.say("Listening.", url=url, admin=admin, workers=config.workers, upstreams=mapped)
+        upstreams = _upstreams(config)
+        log.say("Listening.", url=url, admin=admin, workers=config.workers, upstreams=upstreams)
 
     async with AsyncExitStack() as stack:
         if admin_listener:
@@ -70,6 +94,15 @@ async def _run(
         stack.callback(asyncio.create_task(announce()).cancel)
         await workers.run(listener)
     log.say("Stopped.")
+
+
+def _soon(loop: asyncio.AbstractEventLoop, action: Callable[[], None], *_: object) -> None:
+    if not loop.is_closed():
+        loop.call_soon_threadsafe(action)
+
+
+def _upstreams(config: Config) -> dict[str, str]:
+    return {each.prefix or "/": " ".join(each.origins) for each in Routes(config).upstreams}
 
 
 def _within_file_limit(config: Config, log: CallLog) -> Config:
@@ -94,11 +127,3 @@ def _listen(host: str, port: int) -> socket.socket:
 def _url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _check_writable(path: str | os.PathLike[str]) -> None:
-    """A sink that fails never fails a call, so this is the only time that anyone would notice."""
-    try:
-        journal_writer.check(path)
-    except OSError as error:
-        raise ConfigError(f"cannot write the journal {path}: {error.strerror}") from None

@@ -4,45 +4,77 @@ import asyncio
 
 import aiohttp
 from aiohttp import WSCloseCode, WSMsgType, web
+from yarl import URL
 
-from lastword.gateway.failures import UPSTREAM_ERRORS, GatewayError
-from lastword.gateway.headers import Headers
-from lastword.gateway.relay import Relay
+from lastword.gateway.client import ClientSide
+from lastword.gateway.config import Config
+from lastword.gateway.failures import NEVER_SENT, UPSTREAM_ERRORS, GatewayError, unanswered
+from lastword.gateway.upstream import UpstreamSide
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
-async def tunnel(relay: Relay, headers: Headers, largest_message: int) -> None:
-    upstream, timeouts = relay.target.upstream, relay.host.timeouts
-    if not web.WebSocketResponse().can_prepare(relay.request):
+async def tunnel(client: ClientSide, side: UpstreamSide, config: Config) -> None:
+    if not web.WebSocketResponse().can_prepare(client.request):
         raise GatewayError(400, "bad_header", "the WebSocket handshake is not valid.")
-    offered = ",".join(headers.popall("sec-websocket-protocol", ()))
-    for name in ("key", "version", "extensions"):
-        headers.popall(f"sec-websocket-{name}", None)
-    try:
-        async with asyncio.timeout(timeouts.silence):
-            far = await relay.host.session.ws_connect(
-                relay.target.url,
-                headers=headers,
-                protocols=[name.strip() for name in offered.split(",") if name.strip()],
-                max_msg_size=largest_message,
-                ssl=upstream.tls,
-                proxy=upstream.proxy,
-            )
-    except aiohttp.WSServerHandshakeError as error:
-        message = f"{upstream.origin} answered the WebSocket handshake with HTTP {error.status}."
-        status = error.status if error.status >= 400 else 502
-        raise GatewayError(status, "upstream_refused", message) from None
-    except UPSTREAM_ERRORS as error:
-        raise relay.no_answer(error) from None
-    async with far:
-        relay.reply = near = web.WebSocketResponse(
+    session = aiohttp.ClientSession(
+        connector=side.session.connector,
+        connector_owner=False,
+        timeout=side.destination.upstream.timeout,
+        skip_auto_headers=side.session.skip_auto_headers,
+        middlewares=(_no_redirects,),
+    )
+    async with session, await _connect(session, side, config) as far:
+        near = web.WebSocketResponse(
             protocols=[far.protocol] if far.protocol else [],
-            max_msg_size=largest_message,
+            max_msg_size=config.limits.event,
             compress=False,
         )
-        await near.prepare(relay.request)
+        await client.begin(near)
         await asyncio.gather(_carry(near, far), _carry(far, near))
+
+
+async def _connect(
+    session: aiohttp.ClientSession, side: UpstreamSide, config: Config
+) -> aiohttp.ClientWebSocketResponse:
+    """To the first replica that is up."""
+    upstream, urls, _ = side.destination
+    offered = ",".join(side.headers.popall("sec-websocket-protocol", ()))
+    for name in ("key", "version", "extensions"):
+        side.headers.popall(f"sec-websocket-{name}", None)
+    for url in urls:
+        try:
+            async with asyncio.timeout(config.timeouts.silence):
+                return await session.ws_connect(
+                    URL(url, encoded=True),
+                    headers=side.headers,
+                    protocols=[name.strip() for name in offered.split(",") if name.strip()],
+                    max_msg_size=config.limits.event,
+                    ssl=upstream.tls_for(url),
+                    proxy=upstream.proxy,
+                )
+        except aiohttp.WSServerHandshakeError as error:
+            message = (
+                f"{upstream.origin} answered the WebSocket handshake with HTTP {error.status}."
+            )
+            status = error.status if error.status >= 400 else 502
+            raise GatewayError(status, "upstream_refused", message) from None
+        except UPSTREAM_ERRORS as error:
+            failure = unanswered(url, error)
+            if not isinstance(error, NEVER_SENT):
+                break
+    raise failure
+
+
+async def _no_redirects(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp has no other way to keep a WebSocket handshake from following a redirect."""
+    response = await send(request)
+    if 300 <= response.status < 400:
+        response.close()
+        raise aiohttp.WSServerHandshakeError(response.request_info, (), status=response.status)
+    return response
 
 
 async def _carry(source: Socket, sink: Socket) -> None:

@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from aiohttp import web
 from msgspec import Struct
 
 from lastword.gateway.app import Gateway
 from lastword.gateway.calllog import CallLog, Entry
 from lastword.gateway.config import Config
+from lastword.gateway.retries import FailedRequests
 
 BACKLOG = 4096
 _MOST_UNREPORTED = 100_000
@@ -27,16 +27,19 @@ class Report(Struct):
 
     entries: list[Entry]
     open_calls: int
+    in_flight: int = 0
 
 
 class Worker:
-    def __init__(self, config: Config, log: CallLog) -> None:
-        self._config = config
+    """Owns one gateway's listening and its drain, and the entries that metrics have not had yet."""
+
+    def __init__(self, config: Config, failed_file: int, log: CallLog) -> None:
         self._log = log
         kept = 0 if config.admin_port is None else _MOST_UNREPORTED
         self._unreported: deque[Entry] = deque(maxlen=kept)
-        self._gateway = Gateway(config, self._note)
-        self._drain, self._hurry = asyncio.Event(), asyncio.Event()
+        self._gateway = Gateway(config, FailedRequests(failed_file), self._note)
+        self.configure = self._gateway.configure
+        self._drain, self._hurry = self._gateway.draining, asyncio.Event()
         self.started = asyncio.Event()
 
     def _note(self, entry: Entry) -> None:
@@ -46,7 +49,7 @@ class Worker:
     def report(self) -> Report:
         entries = list(self._unreported)
         self._unreported.clear()
-        return Report(entries, len(self._gateway.relays))
+        return Report(entries, len(self._gateway.relays), self._gateway.in_flight.total)
 
     async def reports(self) -> list[Report]:
         return [self.report()]
@@ -60,31 +63,30 @@ class Worker:
         self._hurry.set()
 
     async def run(self, listener: socket.socket) -> None:
-        loop, gateway, timeouts = asyncio.get_running_loop(), self._gateway, self._config.timeouts
-        server = gateway.server()
+        loop, gateway, server = asyncio.get_running_loop(), self._gateway, self._gateway.server
         accepting = await loop.create_server(server, sock=listener.dup(), backlog=BACKLOG)
         clock = asyncio.create_task(gateway.keep_time())
         gc.freeze()  # What start-up made is never garbage, so no collection need look at it.
         self.started.set()
         await self._drain.wait()
 
-        gateway.draining = True
-        await self._until(lambda: False, timeouts.drain_delay)
+        await self._until(lambda: False, gateway.config.timeouts.drain_delay)
         accepting.close()
         for connection in _last_connections(listener):
             await loop.connect_accepted_socket(server, connection)
-        await self._finish_calls(server)
+        await self._finish_calls()
         clock.cancel()
         await gateway.session.close()
 
-    async def _finish_calls(self, server: web.Server) -> None:
-        loop, gateway = asyncio.get_running_loop(), self._gateway
-        deadline = loop.time() + self._config.timeouts.drain
+    async def _finish_calls(self) -> None:
+        loop, gateway, server = asyncio.get_running_loop(), self._gateway, self._gateway.server
+        deadline = loop.time() + gateway.config.timeouts.drain
         await self._until(lambda: not server.connections, _LINGER)
         await self._until(lambda: not gateway.relays, deadline - loop.time())
         if gateway.relays:
             self._log.say(f"The drain is over, with {len(gateway.relays):,} calls open.", "warning")
-            gateway.evict()
+            for relay in gateway.relays:
+                relay.evict()
             await _until(lambda: not gateway.relays, _LAST_WORDS)
         for connection in server.connections:
             connection.force_close()  # What is written is still sent.
