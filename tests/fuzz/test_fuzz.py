@@ -20,6 +20,7 @@ def test_seeded_mutations(name):
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow
 def test_a_short_run_of_atheris(name):
     needs.package("atheris")
     command = [sys.executable, "-m", "tests.fuzz.run", name, "-runs=1000", "-seed=1"]

@@ -26,10 +26,12 @@ class Probed(dict):
 
     def __init__(self, url, *options, model="fake", env=None):
         self.result = run(url, "--model", model, "--json", *options, env=env)
-        assert self.result.exit_code in (0, 1), self.result.stderr
+        assert self.result.stdout, self.result.stderr
         self.report = json.loads(self.result.stdout)
         super().__init__({check["name"]: check for check in self.report["checks"]})
-        assert self.result.exit_code == bool(self.named("fault")) == (not self.report["clean"])
+        self.not_run = {name for name, check in self.items() if not check["ran"]}
+        assert self.result.exit_code == (1 if self.named("fault") else 2 if self.not_run else 0)
+        assert self.report["clean"] == (self.result.exit_code == 0)
 
     def named(self, status):
         return {name for name, check in self.items() if check["status"] == status}
@@ -111,7 +113,14 @@ def ordinary(pace, *, think=0.0, most=10**6, all_at_once=False):
 
 
 def layer(
-    upstream, *, pieces=iter, request=dict, refuse=lambda fields: None, status=400, unpaced=False
+    upstream,
+    *,
+    pieces=iter,
+    request=dict,
+    refuse=lambda fields: None,
+    status=400,
+    unpaced=False,
+    passes_headers=True,
 ):
     """A proxy that may edit or refuse the request's fields, and edit the response's pieces.
 
@@ -121,6 +130,7 @@ def layer(
 
     def answer(handler):
         own = ("host", "content-length", "transfer-encoding", "connection")
+        own += () if passes_headers else ("x-lastword-mock", "x-lastword-pace")
         headers = {k: v for k, v in handler.headers.items() if k.lower() not in own}
         if unpaced:
             headers.pop("x-lastword-pace", None)

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import threading
 
+import httpx2
 import pytest
 
 import lastword
 from lastword.dialects import DIALECTS
 from tests.probe.routes import Probed, layer, ordinary, replacing, run
+from tests.support.wire import sse
 
 CUTS = {"cut_buffered", "cut_streamed"}
 TOOL_CUTS = {"cut_tool_buffered", "cut_tool_streamed"}
@@ -47,11 +49,14 @@ def relabelling(upstream, labels, *, usage=True):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_healthy_provider_has_no_fault_in_any_dialect(fake, dialect):
     probed = Probed(fake.url, "--dialect", dialect)
-    assert not probed.named("fault")
+    assert probed.report["clean"]
+    assert probed.named("ok") >= {"cache", "dropped_stream"}
     assert probed.named("ok") >= CUTS | WHOLES | {"terminal_event", "usage", "cap", "answered"}
     assert probed.report["policy"] == {}
     assert {(request.dialect, request.status) for request in fake.requests} == {(dialect, 200)}
-    assert fake.output_tokens == probed.report["spent"]["output_tokens"]
+    # The two dropped streams have no usage, so each counts at its cap.
+    unwritten = sum(one.cap - one.output_tokens for one in fake.requests if one.fault)
+    assert fake.output_tokens + unwritten == probed.report["spent"]["output_tokens"]
 
 
 def test_the_cost_comes_first_and_bounds_the_worst_route(fake):
@@ -172,7 +177,73 @@ def test_one_failed_request_is_a_note(fake):
     with layer(fake.url, refuse=lambda _: next(turns) == 1 and "Slow down", status=429) as url:
         probed = Probed(url)
     assert probed.named("note") == {"answered"}
-    assert probed.named("undecided") == {"cut_buffered"}
+    assert probed["cut_buffered"]["status"] == "ok", "the request is sent again"
+    assert probed.report["clean"]
+
+
+def test_a_check_that_did_not_run_leaves_the_route_not_clean(fake):
+    def refuse(fields):
+        return "tools" in fields and "Forbidden"
+
+    with layer(fake.url, refuse=refuse, status=403) as url:
+        probed, printed = Probed(url), run(url, "--model", "fake").stdout
+    assert (probed.not_run, probed.result.exit_code) == (TOOL_CUTS, 2)
+    assert "NOT RUN    cut_tool_buffered" in printed
+    assert "Not known to be clean; 2 of 15 checks did not run" in printed
+    assert "No Policy is needed" not in printed
+
+
+def test_a_route_that_fails_after_its_first_answer(fake):
+    turns = iter(range(100))
+    with layer(fake.url, refuse=lambda _: next(turns) and "Busy", status=503) as url:
+        probed = Probed(url)
+    assert probed.named("fault") == {"answered"}
+    assert probed.not_run >= WHOLES | TOOL_CUTS | {"cut_buffered", "streaming", "prefill"}
+
+
+@pytest.mark.parametrize("behind", ["mock", "ordinary"])
+@pytest.mark.parametrize("new_ids", [False, True])
+def test_a_cache_that_answers_every_prompt_alike(fake, behind, new_ids):
+    stored, serials = {}, iter(range(100))
+
+    def cached(pieces):
+        body = b"".join(pieces)
+        body = stored.setdefault(body.startswith(b"data:"), body)
+        return [body.replace(b"chatcmpl", b"chatcmpl%d" % next(serials)) if new_ids else body]
+
+    with (
+        ordinary(0) as other,
+        layer(fake.url if behind == "mock" else other, pieces=cached, unpaced=True) as url,
+    ):
+        assert Probed(url)["cache"]["status"] == "fault"
+
+
+@pytest.mark.parametrize("passes_headers", [True, False])
+@pytest.mark.parametrize("hides", ["close", "disconnect"])
+def test_a_hop_that_invents_stop_is_named(fake, hides, passes_headers):
+    stop = sse({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}, "[DONE]")
+
+    def mended(pieces):
+        body = b""
+        try:
+            for piece in pieces:
+                body += piece
+            dropped = hides == "close" and body.startswith(b"data:") and b"[DONE]" not in body
+        except httpx2.RemoteProtocolError:
+            dropped = hides == "disconnect"
+        return [body + stop * dropped]
+
+    with layer(fake.url, pieces=mended, unpaced=True, passes_headers=passes_headers) as url:
+        probed = Probed(url, "--direct", fake.url)
+    assert probed.named("fault") == {"dropped_stream"}
+    assert probed["dropped_stream"]["side"] == "route"
+    assert 'invents "stop"' in probed["dropped_stream"]["message"]
+    assert "server: BaseHTTP" in probed["dropped_stream"]["message"]
+
+
+def test_no_drop_is_asked_of_an_ordinary_server():
+    with ordinary(0) as url:
+        assert "dropped_stream" not in Probed(url)
 
 
 def test_a_missing_last_event(fake):

@@ -56,7 +56,7 @@ def command(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Test what a route does to answers. Exits 0 if clean, 1 for faults, 2 if out of reach."""
+    """Test what a route does to answers. Exits 0 if clean, 1 for faults, 2 if not tested."""
     from rich.console import Console
 
     from lastword.probe import Probe, Target, Unreachable
@@ -79,10 +79,10 @@ def command(
     except Unreachable as error:
         fail(error)
     if as_json:
-        print_json({"clean": not report.faults, "most": probe.most_cost, **_as_json(report)})
+        print_json({"clean": report.clean, "most": probe.most_cost, **_as_json(report)})
     else:
         _print(report)
-    raise typer.Exit(1 if report.faults else 0)
+    raise typer.Exit(0 if report.clean else 1 if report.faults else 2)
 
 
 def _fields(extra: str) -> dict[str, Any]:
@@ -117,21 +117,24 @@ def _print(report: "Report") -> None:
     if report.direct:
         spent += report.direct.spent
     faults = len(report.faults)
-    undecided = sum(check.status == "undecided" for check in report.checks)
+    undecided = sum(check.status == "undecided" and check.ran for check in report.checks)
     found = f"{faults} fault{'s' * (faults > 1)}" if faults else "No faults"
-    found += f"; {undecided} of {len(report.checks)} checks undecided" if undecided else ""
+    found = found if faults or report.clean else "Not known to be clean"
+    for count, state in ((len(report.not_run), "did not run"), (undecided, "undecided")):
+        found += f"; {count} of {len(report.checks)} checks {state}" if count else ""
     print(f"\n{found}. Spent up to {spent.tokens:,} tokens in {spent.requests} requests.")
     if report.policy:
         fields = ", ".join(f"{name}={json.dumps(value)}" for name, value in report.policy.items())
         print(f"Guard this route with:\n\n    lastword.Policy({printable(fields)})")
     elif faults:
         print("No Policy helps further: a guard's defaults do what can be done on your side.")
-    else:
+    elif report.clean:
         print("No Policy is needed.")
 
 
 def _print_check(check: "Check") -> None:
     status = check.status.upper() if check.status == "fault" else check.status
+    status = status if check.ran else "NOT RUN"
     head = f"  {status:11}{check.name:19}"
     message = printable(_SIDES[check.side] + check.message)
     if sys.stdout.isatty():

@@ -1,5 +1,6 @@
 """Sends the probe's requests to one route, and keeps them within the cost that was announced."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,6 +21,8 @@ _HEADERS = {
 }
 _REJECTED = (400, 422)
 _MOST_TIMEOUTS = 2
+_MOST_RETRIES = 2
+_BEFORE_RETRY = 0.5  # seconds
 _PATIENCE_ONCE_REACHED = 3  # times the patience for the first answer
 _SLOWEST_TOKEN = 1.0  # seconds
 # What a chat template adds to a prompt, and what providers add to explain tools.
@@ -53,7 +56,7 @@ class Asker:
         self._extra = extra
         self._corrections: list[Callable[[Request], Request | None]] = []
         self._reserved = Cost()
-        self._timeouts = 0
+        self._timeouts = self._retries = 0
 
     def question(self, text: str, cap: int, *, stream: bool, tool: Tool | None = None) -> Request:
         target = self.target
@@ -80,9 +83,14 @@ class Asker:
             for correct in self._corrections:
                 request = correct(request) or request
             exchange = await self._send(request, headers, duration)
-            if not self._learn_from_rejection(exchange):
-                self.exchanges.append(exchange)
+            if self._learn_from_rejection(exchange):
+                continue
+            self.exchanges.append(exchange)
+            may_retry = self.reached and not duration and self._retries < _MOST_RETRIES
+            if not (may_retry and exchange.was_turned_away):
                 return exchange
+            self._retries += 1
+            await asyncio.sleep(_BEFORE_RETRY * self._retries)
 
     async def _send(
         self,

@@ -29,7 +29,7 @@ async def prefill(asker: Asker) -> Check:
     if problem and problem.rejects_prefill:
         return Check(PREFILL, Status.NOTE, f"prefill is rejected openly (HTTP {exchange.status})")
     if not exchange.finished:
-        return Check(PREFILL, Status.UNDECIDED, f"no finished answer: {exchange.mishap}")
+        return exchange.unanswered(PREFILL, may_be_rejected=True)
     if exchange.only_reasoned or not reply.strip():
         return Check(PREFILL, Status.UNDECIDED, "reasoning took the budget, or there was no text")
     echoed = reply.lstrip().startswith(continuation.PROBE_PREFILL)
@@ -70,7 +70,7 @@ async def quoted_tail(asker: Asker, cut: Exchange) -> Check:
         if chosen.seam.joined:
             return Check(QUOTE, Status.OK, f"the model repeated the tail on try {failed + 1}")
         if not reply.finished:
-            return Check(QUOTE, Status.UNDECIDED, f"no finished answer: {reply.mishap}")
+            return reply.unanswered(QUOTE, may_be_rejected=True)
         if reply.only_reasoned:
             return Check(QUOTE, Status.UNDECIDED, "reasoning took the budget")
     message = f"the model did not repeat the tail and go on in {QUOTE_TRIES} tries on one text"

@@ -1,5 +1,9 @@
-"""What all the answers together show: their last events, their usage, and the cap."""
+"""What all the answers together show: their last events, their usage, the cap, a cache."""
 
+from itertools import combinations
+
+from lastword.ending import Finish
+from lastword.probe import rehearsal
 from lastword.probe.apis import USAGE_OPTION
 from lastword.probe.asker import Asker
 from lastword.probe.exchange import TIMEOUT_STATUSES, Exchange
@@ -30,7 +34,8 @@ def terminal_event(asker: Asker, streams: list[Exchange]) -> Check:
             counted = f"{len(faulty)} of {len(begun)} streams"
             return Check(name, Status.FAULT, f"{counted} {fault}{how}{hint}")
     if not begun:
-        return Check(name, Status.UNDECIDED, f"no stream came to its end: {streams[0].mishap}")
+        message = f"no stream came to its end: {streams[0].mishap}"
+        return Check(name, Status.UNDECIDED, message, ran=False)
     return Check(name, Status.OK, "every stream ended with its last event")
 
 
@@ -54,7 +59,7 @@ def answered(exchanges: list[Exchange]) -> Check:
     if failed:
         counted = f"{len(failed)} of {len(sent)} requests"
         # A busy provider fails now and then.
-        status = Status.NOTE if any(one.finished for one in sent) else Status.FAULT
+        status = Status.NOTE if 2 * len(failed) < len(sent) else Status.FAULT
         return Check(name, status, f"{counted} failed: {failed[0].mishap}")
     return Check(name, Status.OK, "every request got an answer")
 
@@ -87,3 +92,26 @@ def cap(asker: Asker, exchanges: list[Exchange]) -> Check:
     if any((one.ending.usage.output_tokens or 0) >= one.cap for one in exchanges):
         return Check(name, Status.OK, "answers stop at the cap")
     return Check(name, Status.UNDECIDED, "no answer was counted as reaching the cap")
+
+
+def cache(exchanges: list[Exchange]) -> Check:
+    name = "cache"
+    answers = [one for one in exchanges if one.finished and one.ending.text.strip()]
+    pairs = [(a, b) for a, b in combinations(answers, 2) if a.prompt != b.prompt]
+    if not pairs:
+        return Check(name, Status.UNDECIDED, "there were no answers to two different prompts")
+    if any(_is_repeat(*pair) for pair in pairs):
+        message = (
+            "different prompts got the very same answer, as from a cache that ignores the "
+            "request's body. The other checks may have seen only that answer"
+        )
+        return Check(name, Status.FAULT, message)
+    return Check(name, Status.OK, "different prompts get answers of their own")
+
+
+def _is_repeat(first: Exchange, second: Exchange) -> bool:
+    # The fake provider says the same to every prompt, but under a new id or up to a new cap.
+    cut_alike = first.tokens == first.cap < second.cap and second.label is Finish.LENGTH
+    same_id = first.reader.id is not None and first.reader.id == second.reader.id
+    is_telling = same_id or cut_alike or not rehearsal.comes_from_mock(first)
+    return is_telling and first.ending.text == second.ending.text

@@ -19,10 +19,12 @@ from lastword.ending import Cause, Ending, Finish
 from lastword.errors import UnrecognizedResponse
 from lastword.framing import Framer, JsonLines, framer_for
 from lastword.limits import MIB
+from lastword.probe.report import Check, Status
 
 LARGEST_ANSWER = 32 * MIB
 TIMEOUT_STATUSES = (408, 499, 504, 522, 524, 598)
 
+_BUSY_STATUSES = (429, 500, 502, 503, 529)
 _BREAKING = 0.1  # seconds
 _VAGUE_CAUSES = (Cause.PROVIDER_ERROR, Cause.OVERLOADED)
 
@@ -161,6 +163,10 @@ class Exchange:
         return meaning.finish if meaning else None
 
     @property
+    def prompt(self) -> str:
+        return self.request.last_user_text
+
+    @property
     def cap(self) -> int:
         return self.request.cap or 0
 
@@ -184,6 +190,18 @@ class Exchange:
     def longest_gap(self) -> float:
         """The longest silence after which more came."""
         return max((b - a for a, b in pairwise([0.0, *self.heard])), default=0.0)
+
+    @property
+    def was_turned_away(self) -> bool:
+        """The server was busy, and may take the same request a moment later."""
+        problem = self.reader.problem
+        return self.status in _BUSY_STATUSES and problem is not None and problem.meaning.transient
+
+    def unanswered(self, check: str, *, may_be_rejected: bool = False) -> Check:
+        """For a check whose answer did not finish. To some checks, a rejection is an answer."""
+        rejected = self.status in (400, 422) or self.ending.cause is Cause.MALFORMED_TOOL_CALL
+        message = f"no finished answer: {self.mishap}"
+        return Check(check, Status.UNDECIDED, message, ran=may_be_rejected and rejected)
 
     @property
     def mishap(self) -> str:

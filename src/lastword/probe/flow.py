@@ -7,6 +7,7 @@ if the model was writing them for some time, and a longer answer that takes long
 from itertools import pairwise
 from statistics import median
 
+from lastword.ending import Finish
 from lastword.probe import questions, rehearsal
 from lastword.probe.asker import Asker
 from lastword.probe.exchange import Exchange
@@ -31,6 +32,11 @@ async def flow(asker: Asker, first: Exchange) -> tuple[Check, Exchange]:
             message = f"{len(long.flowed)} chunks came over {_spread(long):.2f} s"
             return Check(NAME, Status.OK, message), longs[0]
         shorts.append(await _ask(asker, questions.SHORT_CAP))
+        for exchange in (long, shorts[-1]):
+            if not exchange.finished:
+                # OpenAI reports a budget that reasoning took as an HTTP error.
+                is_cut = exchange.ending.finish is Finish.LENGTH
+                return exchange.unanswered(NAME, may_be_rejected=is_cut), longs[0]
         if doubt := _doubt(longs, shorts):
             return Check(NAME, Status.UNDECIDED, doubt), longs[0]
         if len(longs) == ROUNDS:
@@ -65,8 +71,6 @@ def _flows(long: Exchange, short: Exchange) -> bool:
 def _doubt(longs: list[Exchange], shorts: list[Exchange]) -> str | None:
     """Why these answers, none of which flowed, do not show that anything held them back."""
     for exchange in (*longs, *shorts):
-        if not exchange.finished:
-            return f"no finished answer: {exchange.mishap}"
         if exchange.only_reasoned or exchange.ending.usage.reasoning_tokens:
             return "reasoning, which may not be streamed, took the time"
     if any(len(long.ending.text) < 2 * len(shorts[0].ending.text) for long in longs):

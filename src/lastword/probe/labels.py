@@ -24,8 +24,8 @@ class Labels:
         self._counts_tokens = True
 
     async def text_cut(self, name: str, exchange: Exchange) -> Check:
-        if verdict := _nothing_to_judge(exchange):
-            return Check(name, Status.UNDECIDED, verdict)
+        if undecided := _nothing_to_judge(name, exchange):
+            return undecided
         if exchange.label is not Finish.LENGTH and not await self._was_cut(exchange, None):
             if not _reads_whole(exchange):
                 self._of_early_ends.add(_raw(exchange))
@@ -38,8 +38,8 @@ class Labels:
         exchange = await asker.ask(request)
         if exchange.status in (400, 422):
             return Check(name, Status.UNDECIDED, f"the tool was rejected (HTTP {exchange.status})")
-        if verdict := _nothing_to_judge(exchange):
-            return Check(name, Status.UNDECIDED, verdict)
+        if undecided := _nothing_to_judge(name, exchange, may_be_rejected=True):
+            return undecided
         if not exchange.ending.tool_calls:
             return Check(name, Status.UNDECIDED, "the model made no tool call that could be seen")
         if exchange.label is not Finish.LENGTH and not await self._was_cut(exchange, tool):
@@ -49,8 +49,8 @@ class Labels:
     async def whole(self, name: str, cap: int, *, stream: bool) -> Check:
         request = self._asker.question(questions.ONE_WORD, cap, stream=stream)
         exchange = await self._asker.ask(request, headers=rehearsal.paced(0))
-        if verdict := _nothing_to_judge(exchange):
-            return Check(name, Status.UNDECIDED, verdict)
+        if undecided := _nothing_to_judge(name, exchange):
+            return undecided
         if exchange.label is Finish.LENGTH or not _is_short_of_cap(exchange):
             return Check(name, Status.UNDECIDED, "the answer did not come to an end of its own")
         if exchange.ending.complete:
@@ -116,15 +116,13 @@ def _raw(exchange: Exchange) -> str:
     return "" if exchange.ending.raw is None else str(exchange.ending.raw)
 
 
-def _nothing_to_judge(exchange: Exchange) -> str | None:
+def _nothing_to_judge(name: str, exchange: Exchange, may_be_rejected: bool = False) -> Check | None:
     # OpenAI reports that as an HTTP error.
     if not exchange.succeeded and exchange.ending.finish is Finish.LENGTH:
-        return _REASONED
+        return Check(name, Status.UNDECIDED, _REASONED)
     if not exchange.finished:
-        return f"no finished answer: {exchange.mishap}"
-    if exchange.only_reasoned:
-        return _REASONED
-    return None
+        return exchange.unanswered(name, may_be_rejected=may_be_rejected)
+    return Check(name, Status.UNDECIDED, _REASONED) if exchange.only_reasoned else None
 
 
 def _ended_otherwise(exchange: Exchange) -> str:

@@ -25,6 +25,7 @@ SECOND_LOOK = 7
 """Tokens added to a cap, to see whether an answer that ended on it would have gone on."""
 
 QUOTE_CAP = 96
+DROP_CAP = 32
 
 
 def endless(turn: int) -> str:

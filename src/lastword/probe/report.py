@@ -32,6 +32,8 @@ class Check(Struct, frozen=True):
     """How long the route is known to hold out, where no limit was found."""
     side: Literal["route", "provider"] | None = None
     """Who is at fault, if the provider was probed too and that decides it."""
+    ran: bool = True
+    """False if its request failed or was not sent, so that the route is not known to be clean."""
 
 
 class Cost(Struct, frozen=True):
@@ -69,3 +71,11 @@ class Report(Struct, frozen=True):
     @property
     def faults(self) -> list[Check]:
         return [check for check in self.checks if check.status is Status.FAULT]
+
+    @property
+    def not_run(self) -> list[Check]:
+        return [check for check in self.checks if not check.ran]
+
+    @property
+    def clean(self) -> bool:
+        return not (self.faults or self.not_run)

@@ -7,7 +7,8 @@ from typing import Any
 
 import httpx2
 
-from lastword.probe import continuing, delivery, flow, questions, rehearsal, timeouts, trials
+from lastword.mock_protocol import DROP_QUESTIONS
+from lastword.probe import continuing, delivery, drops, flow, questions, rehearsal, timeouts, trials
 from lastword.probe.asker import Asker, most_input
 from lastword.probe.contact import contact
 from lastword.probe.exchange import Exchange
@@ -33,6 +34,7 @@ _CHECKS_COST = (
     + _each(questions.ROOMY_CAP) * 2
     + _each(questions.TOOL_CAP + questions.SECOND_LOOK, 480, tools=True) * 4
     + _each(PROBE_TOKENS)
+    + _each(questions.DROP_CAP) * len(DROP_QUESTIONS)
     + _each(questions.QUOTE_CAP, 1200) * continuing.QUOTE_TRIES
 )
 
@@ -122,9 +124,12 @@ class _Examination:
         add(delivery.usage(asker, plain))
         add(delivery.cap(asker, plain))
         add(delivery.answered(plain))
+        add(delivery.cache(plain))
         add(streaming)
         add(await continuing.prefill(asker))
         add(await continuing.quoted_tail(asker, self.long))
+        if rehearsal.comes_from_mock(self.first):
+            add(await drops.dropped_stream(asker))
 
     async def check_limits(self, longest: float) -> None:
         asker, earlier = self.asker, list(self.asker.exchanges)

@@ -124,15 +124,16 @@ def _none_found(name: str, tested: float, longest: float, tries: list[Exchange])
     if tested >= longest:
         message = f"none up to {longest:g} s. For longer limits, raise --max-wait"
         return Check(name, Status.OK, message, tested_seconds=longest)
+    ran = True
     if cuts := [one for one in tries if was_cut(one)]:
         times = ", ".join(f"{one.seconds:.1f}" for one in cuts)
         why = f"cuts came after {times} s, which shows no such limit"
     elif tries[-1].finished:
         why = f"the model was done too soon to make {what} last longer"
     else:
-        why = tries[-1].mishap
+        why, ran = tries[-1].mishap, tries[-1].succeeded or tries[-1].timed_out
     message = f"tested only up to {tested:.1f} s: {why}"
-    return Check(name, Status.UNDECIDED, message, tested_seconds=round(tested, 2))
+    return Check(name, Status.UNDECIDED, message, tested_seconds=round(tested, 2), ran=ran)
 
 
 def _total_message(seconds: float, buffered_outlived: bool) -> str:

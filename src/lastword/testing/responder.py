@@ -9,22 +9,25 @@ from urllib.parse import unquote
 from lastword.dialects import may_generate, request_for
 from lastword.dialects.request import Route
 from lastword.jsontext import dumps, loads
+from lastword.mock_protocol import (
+    DROP_ANSWER,
+    DROP_AT,
+    DROP_QUESTIONS,
+    MOCK_HEADER,
+    PACE_HEADER,
+    STALL_HEADER,
+)
 from lastword.testing import replies
 from lastword.testing.dialects import composer_for, model_list
 from lastword.testing.dialects.composer import Answer, Composer, End, Failure, Message, tokens_in
 from lastword.testing.faults import FAULT_HEADER, FAULTS, fault_named, is_fault
 from lastword.testing.generation import Generation, Prefill
 from lastword.testing.history import check_history, reject
-from lastword.testing.matching import Match, TurnMatcher
+from lastword.testing.matching import Match, Progress, TurnMatcher
 from lastword.testing.received import Received
 from lastword.testing.script import ALWAYS, Fault, Turn
 
 MAX_CHOICES = 128
-
-# With these `lastword probe` times the hops in front of a mock, which it knows by the first.
-MOCK_HEADER = "x-lastword-mock"
-PACE_HEADER = "x-lastword-pace"
-STALL_HEADER = "x-lastword-stall"
 
 
 class Settings:
@@ -159,6 +162,9 @@ class Responder:
         return room, "length"
 
     def _match(self, composer: Composer, messages: list[Message], received: Received) -> Match:
+        for drop, question in DROP_QUESTIONS.items():
+            if question in messages[-1].text:
+                return Match(Progress(FAULTS[drop](Turn(DROP_ANSWER), DROP_AT)), "answer")
         model = composer.model.rpartition("/")[2]
         chosen = received.headers.get(FAULT_HEADER) or (model if is_fault(model) else "")
         try:

@@ -5,11 +5,12 @@ import math
 from typing import Any
 
 from lastword.jsontext import dig
+from lastword.mock_protocol import USUAL_OPENING
 from lastword.testing.dialects.composer import Composer, Failure
 from lastword.testing.script import Turn
 
 TEXT = (
-    "The lighthouse keeper climbed the stairs at dusk, as she had done for thirty years. "
+    f"{USUAL_OPENING}, as she had done for thirty years. "
     "She trimmed the wick, polished the great lens, and wrote the weather in her log. "
     "Far out, a fishing boat was turning for home against a rising wind. "
     "Its skipper knew every rock on that coast, but fog had swallowed all of them by nine.\n\n"
