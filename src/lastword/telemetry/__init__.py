@@ -1,17 +1,22 @@
 """One record a call, sent to every sink. A sink that fails never fails the call."""
 
+from collections.abc import Callable
 from contextvars import Context
 
 from lastword.ending import Ending
 from lastword.policy import Policy
+from lastword.record import CallRecord
 
 # Not on first use: a stream that is left open ends at exit, when nothing can be imported.
 from lastword.telemetry import callback, journal_writer, log_lines, otel
 
+record_sinks: list[Callable[[CallRecord], None]] = []
+"""Further sinks for every call of the process, whatever its policy."""
+
 
 def is_listening(policy: Policy) -> bool:
     """Whether any sink would do anything with the record of a whole first answer."""
-    if policy.journal is not None or policy.on_ending is not None:
+    if policy.journal is not None or policy.on_ending is not None or record_sinks:
         return True
     return log_lines.log.isEnabledFor(log_lines.LEVELS["whole"]) or otel.is_set_up()
 
@@ -35,5 +40,10 @@ def report(ending: Ending, policy: Policy, began_in: Context | None = None) -> N
             otel.export(ending, record, began_in)
         except Exception as error:
             log_lines.sink_failed("OpenTelemetry", error)
+        for sink in record_sinks:
+            try:
+                sink(record)
+            except Exception as error:
+                log_lines.sink_failed("A record sink", error)
     if policy.on_ending is not None:
         callback.call(policy.on_ending, ending)
