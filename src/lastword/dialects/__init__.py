@@ -17,7 +17,6 @@ from lastword.dialects import (
 from lastword.dialects.base import Dialect
 from lastword.dialects.bedrock import invoke, invoke_text
 from lastword.dialects.guessing import (
-    PROMPT_FIELDS,
     guess_dialect,
     has_prompt_field,
     looks_like_generation,
@@ -27,7 +26,6 @@ from lastword.jsontext import Json
 
 __all__ = [
     "DIALECTS",
-    "PROMPT_FIELDS",
     "Dialect",
     "dialect_named",
     "dialect_of",

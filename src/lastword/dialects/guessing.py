@@ -21,8 +21,7 @@ _OTHER_WORK = re.compile(
     r"|batches|cachedContents|render)$|/threads\b|/assistants\b|/images/|/audio/|/videos\b",
     re.IGNORECASE,
 )
-PROMPT_FIELDS = frozenset({"messages", "contents", "prompt", "input", "inputs", "inputText"})
-"""A body with none of these at its top is no generation, unless its path says so."""
+_PROMPTS = fields_named("messages contents prompt input inputs inputText")
 _CAPS = fields_named(
     "max_tokens max_completion_tokens max_output_tokens max_new_tokens max_gen_len n_predict "
     "max_tokens_to_sample maxTokens parameters.max_new_tokens parameters.max_tokens "
@@ -48,7 +47,7 @@ def looks_like_generation(request: Request) -> bool:
         return True
     if any(_has_turns(request, *place, "role") for place in (["messages"], ["input", "messages"])):
         return request.find(_SETTINGS + _CAPS) is not None
-    return request.find(_CAPS) is not None and not PROMPT_FIELDS.isdisjoint(request.fields)
+    return request.find(_CAPS) is not None and request.find(_PROMPTS) is not None
 
 
 def guess_dialect(request: Request) -> Dialect | None:

@@ -18,7 +18,7 @@ from lastword.mock_protocol import (
     STALL_HEADER,
 )
 from lastword.testing import replies
-from lastword.testing.dialects import composer_for, model_list
+from lastword.testing.dialects import composer_for, has_composer, model_list
 from lastword.testing.dialects.composer import Answer, Composer, End, Failure, Message, tokens_in
 from lastword.testing.faults import FAULT_HEADER, FAULTS, fault_named, is_fault
 from lastword.testing.generation import Generation, Prefill
@@ -96,6 +96,8 @@ class Responder:
         if not (found := request_for(Route("", path, received.headers), received.body)):
             return _error(400, "The body has no prompt or messages.")
         dialect, request = found
+        if not has_composer(dialect):
+            return _error(400, "The fake provider does not speak this variant of the API.")
         received.dialect, received.stream, received.cap = dialect.name, request.stream, request.cap
         composer = composer_for(dialect, request, secrets.token_hex(8), received.query)
         try:

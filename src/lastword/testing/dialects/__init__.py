@@ -49,6 +49,10 @@ _KEY_VARIABLES = (
 )
 
 
+def has_composer(dialect: Dialect) -> bool:
+    return any(issubclass(kind, dialect.writer) for kind in _COMPOSERS)
+
+
 def composer_for(dialect: Dialect, request: Request, serial: str, query: str = "") -> Composer:
     kind = next(kind for kind in _COMPOSERS if issubclass(kind, dialect.writer))
     if kind is MessagesComposer and "/invoke" in request.route.path:
