@@ -54,9 +54,20 @@ groups:
           summary: "{{ $labels.model }} ends answers with a reason that lastword does not know."
           description: "The journal has it as raw. Give its meaning in the policy's reasons."
 
+      - alert: LastwordUpstreamFailing
+        # An HTTP error goes to the client as it is, so no rule about endings sees it.
+        expr: |
+          sum by (upstream) (increase(lastword_responses_total{status=~"5.."}[5m]))
+            > 0.5 * sum by (upstream) (increase(lastword_responses_total{status!="499"}[5m]))
+          and sum by (upstream) (increase(lastword_responses_total{status=~"5.."}[5m])) >= 3
+        for: 3m
+        labels: { severity: page }
+        annotations:
+          summary: "Most calls to {{ $labels.upstream }} get a 5xx status."
+
       - alert: LastwordGatewayErrors
         expr: |
-          sum by (upstream, code) (increase(lastword_gateway_errors_total{code=~"upstream_.*|too_many_calls|internal_error"}[5m])) >= 5
+          sum by (upstream, code) (increase(lastword_gateway_errors_total{code=~"upstream_.*|too_many_.*|internal_error"}[5m])) >= 5
         for: 5m
         labels: { severity: page }
         annotations:

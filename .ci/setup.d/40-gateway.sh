@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# nginx, Prometheus and the Node SDKs, for tests/gateway.
+# nginx, Prometheus, systemd-analyze and the Node SDKs, for tests/gateway.
 
 bash -euo pipefail <<'SETUP'
 tools=${LASTWORD_TOOLS:-$HOME/.cache/lastword}
@@ -8,6 +8,7 @@ export PATH=$PATH:/usr/sbin
 packages=()
 command -v nginx >/dev/null || packages+=(nginx-light)
 command -v promtool >/dev/null || packages+=(prometheus)
+command -v systemd-analyze >/dev/null || packages+=(systemd)
 command -v curl >/dev/null || packages+=(curl)
 command -v npm >/dev/null || packages+=(nodejs npm)
 if [ ${#packages[@]} -gt 0 ]; then

@@ -15,6 +15,8 @@ tests:
       - { series: 'lastword_first_endings_total{model="m",finish="interrupted"}', values: 0+5x120 }
       - { series: 'lastword_first_endings_total{model="m",finish="unknown"}', values: 1x120 }
       - { series: 'lastword_gateway_errors_total{code="bad_header"}', values: 0+9x120 }
+      - { series: 'lastword_responses_total{upstream="u",status="200"}', values: 0+1500x120 }
+      - { series: 'lastword_responses_total{upstream="u",status="503"}', values: 0+15x120 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 110m, exp_samples: [] }
 
@@ -29,6 +31,8 @@ tests:
       - { series: 'lastword_first_endings_total{model="m",finish="interrupted"}', values: 0+3x120 }
       - { series: 'lastword_first_endings_total{model="m",finish="unknown"}', values: _x100 1x20 }
       - { series: 'lastword_gateway_errors_total{code="upstream_tls"}', values: 0+2x120 }
+      - { series: 'lastword_responses_total{upstream="u",status="200"}', values: 0+100x120 }
+      - { series: 'lastword_responses_total{upstream="down",status="503"}', values: 0+2x120 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 110m
@@ -38,4 +42,5 @@ tests:
           - { labels: '{alertname="LastwordCapsTooSmall"}', value: 1 }
           - { labels: '{alertname="LastwordStreamsDropping"}', value: 1 }
           - { labels: '{alertname="LastwordUnknownReason"}', value: 1 }
+          - { labels: '{alertname="LastwordUpstreamFailing"}', value: 1 }
           - { labels: '{alertname="LastwordGatewayErrors"}', value: 1 }

@@ -3,7 +3,7 @@ import socket
 import pytest
 from typer.testing import CliRunner
 
-from lastword import Policy
+from lastword import Fallback, Policy
 from lastword.cli.main import app
 from lastword.config import POLICY_KEYS
 from lastword.gateway.config import ConfigError, load
@@ -71,6 +71,27 @@ def test_options_override_the_file(file):
     assert (config.port, config.workers, len(config.upstreams)) == (0, 2, 1)
 
 
+def test_replicas_fallbacks_and_secrets(file, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "SECRET")
+    file.write_text(UPSTREAM + 'prefix = "/a"\nproxy = "http://me:${PASSWORD}@127.0.0.1:2"')
+    fallback = {"url": "http://127.0.0.1:5/v1", "api_key_env": "PASSWORD", "model": "other"}
+    config = load(str(file), ["http://127.0.0.1:3", "http://127.0.0.1:4"], [fallback])
+    from_file, from_options = config.upstreams
+    assert from_file.proxy == "http://me:SECRET@127.0.0.1:2"
+    assert from_options.urls == ["http://127.0.0.1:3", "http://127.0.0.1:4"]
+    assert config.policy_of(from_options).fallbacks == (
+        Fallback(fallback["url"], "SECRET", "other"),
+    )
+    assert config.policy_of(from_file).fallbacks == ()
+
+
+def test_check_does_not_listen():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        options = ["--upstream", "http://127.0.0.1:1", "--port", str(taken.getsockname()[1])]
+        result = CliRunner().invoke(app, ["serve", "--check", *options])
+    assert (result.exit_code, result.output) == (0, "The settings are valid.\n")
+
+
 def test_a_file_as_editors_save_it(file):
     text = f'port = 9\n\n{UPSTREAM}policy.marker = """\n[coupé]\n"""'
     file.write_text(text, encoding="utf-8")
@@ -111,6 +132,12 @@ def test_a_file_as_editors_save_it(file):
         ('[[upstreams]]\nurl = "localhost:80"', "upstreams[0].url: must be a URL"),
         ('[[upstreams]]\nurl = "http://x:99999"', "upstreams[0].url: must be a URL"),
         ('[[upstreams]]\nurl = "http://x?key=SECRET"', "url: must have no credentials or query"),
+        ("[[upstreams]]\nurl = []", "upstreams[0].url: Expected `array` of length >= 1"),
+        ('[[upstreams]]\nurl = ["http://a", "b"]', "upstreams[0].url: must be a URL"),
+        (
+            UPSTREAM + 'proxy = "http://${NO_SUCH}"',
+            "proxy: the environment variable NO_SUCH is not",
+        ),
         ("a = " + "[" * 5000, "nested too deeply"),
     ],
     ids=lambda value: value[-40:],
@@ -133,6 +160,14 @@ def test_a_start_that_fails_is_one_line_and_status_2(file, tmp_path):
             (["--config", tmp_path / "none.toml"], "none.toml: cannot read it"),
             (["--config", file], "ca_file nowhere.pem: No such file"),
             (["--config", file, *upstream], "already has an upstream"),
+            (["--config", file, "--check"], "ca_file nowhere.pem: No such file"),
+            (["--config", file, "--fallback", "http://b"], "--fallback needs --upstream"),
+            ([*upstream, "--fallback", "b"], "--fallback: a fallback's url must be"),
+            ([*upstream, "--fallback-model", "m"], "once for each --fallback"),
+            (
+                [*upstream, "--fallback", "http://b", "--fallback-key-env", "NO"],
+                "--fallback-key-env: ",
+            ),
             ([*upstream, "--workers", "0"], "--workers: Expected `int` >= 1"),
             ([*upstream, "--journal", tmp_path], "cannot write the journal"),
             ([*upstream, "--port", taken.getsockname()[1]], "Address already in use"),

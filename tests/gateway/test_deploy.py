@@ -1,9 +1,11 @@
-"""The files in deploy/, under a real nginx and a real Prometheus."""
+"""The files in deploy/, under a real nginx and a real Prometheus. The others are only read."""
 
 import json
 import math
 import re
+import shlex
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +13,9 @@ from pathlib import Path
 
 import httpx
 import pytest
+from typer.testing import CliRunner
 
+from lastword.cli.main import app
 from lastword.testing import TEXT, FakeProvider
 from tests.gateway.raw_upstream import END, HANG, STOP, events, says, stream_head
 from tests.gateway.running import free_port, is_listening, running, wait_for
@@ -103,6 +107,35 @@ def test_nginx_keeps_streams_live_and_failures_loud(tmp_path, upstream, http):
             http.post(url + "/v2/chat", json=wire.ask(stream=True), headers=once)
     log = (tmp_path / "lastword.log").read_text()
     assert CHAT in log and "SECRET" not in log
+
+
+def assert_valid(command):
+    """Gives the shipped command line, with the shipped config, to --check."""
+    program, *options = (word.replace("/etc/lastword", str(DEPLOY)) for word in command)
+    environment = {"LASTWORD_UPSTREAM": "http://127.0.0.1:1"}
+    result = CliRunner().invoke(app, [*options, "--check"], env=environment)
+    assert (program, result.exit_code) == ("/opt/lastword/bin/lastword", 0), result.output
+
+
+def test_the_systemd_unit(tmp_path):
+    unit = (DEPLOY / "lastword.service").read_text()
+    commands = re.findall(r"^Exec\w+=(/opt.*)", unit, re.MULTILINE)
+    assert len(commands) == 2
+    for command in commands:
+        assert_valid(shlex.split(command))
+    for program in ("/opt/lastword/bin/lastword", "/bin/kill"):
+        unit = unit.replace(program, sys.executable)
+    (copy := tmp_path / "lastword.service").write_text(unit)
+    done = subprocess.run([needs.program("systemd-analyze"), "verify", copy], capture_output=True)
+    assert done.returncode == 0 and b"lastword" not in done.stderr, done.stderr
+
+
+def test_the_container_file():
+    lines = (DEPLOY / "Containerfile").read_text().splitlines()
+    steps = [line.split(" ", 1) for line in lines if line[:1].isalpha()]
+    copied = [rest.split()[:-1] for name, rest in steps if name == "COPY" and "--from" not in rest]
+    assert all((DEPLOY.parent / source).exists() for sources in copied for source in sources)
+    assert_valid(json.loads(dict(steps)["ENTRYPOINT"]) + json.loads(dict(steps)["CMD"]))
 
 
 def promtool(*arguments, **options):

@@ -17,7 +17,7 @@ from lastword import Finish
 from lastword.gateway import metrics
 from lastword.gateway.calllog import Entry
 from lastword.gateway.worker import Report
-from lastword.record import AttemptRecord, CallRecord
+from lastword.record import AttemptRecord, CallIds, CallRecord
 from lastword.telemetry import journal
 from tests.gateway.raw_upstream import HANG, STOP, says, stream_head, whole
 from tests.gateway.running import is_listening, running, wait_for
@@ -112,6 +112,60 @@ def test_counts_are_summed_over_workers_and_outlive_one(tmp_path, upstream, http
 
         gateway.process.kill()
         wait_for(lambda: not is_listening(gateway.port))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sighup_reloads_the_config_and_cuts_no_stream(tmp_path, upstream, http, workers):
+    def reload(text):
+        (tmp_path / "gateway.toml").write_text(text)
+        for process in (parent := psutil.Process(gateway.process.pid), *parent.children()):
+            process.send_signal(signal.SIGHUP)
+
+    def new_path():
+        assert http.get(gateway.url + "/x", headers=ALONE).status_code == 200
+        return upstream.seen[-1].line.split()[1]
+
+    go_on, config = threading.Event(), f'workers = {workers}\n[[upstreams]]\nurl = "{upstream.url}'
+    with running(tmp_path, config=config + '/old"') as gateway:
+        upstream.play(stream_head(), says("Hi."), go_on, STOP)
+        with http.stream("POST", gateway.url + CHAT, json=wire.ask(stream=True)) as open_stream:
+            reload("prot = 1")
+            assert "unknown key 'prot'" in gateway.line(level="error")["message"]
+            assert new_path() == b"/old/x"
+            reload(config.replace(f"= {workers}", "= 3") + '/new"')
+            gateway.line(message="Reloaded.")
+            gateway.line(message="Only a restart changes workers.")
+            assert gateway.metric("lastword_workers") == workers  # Each has had the config by now.
+            assert {new_path() for _ in range(10)} == {b"/new/x"}
+            go_on.set()
+            assert open_stream.read().endswith(b"[DONE]\n\n")
+
+
+def test_a_call_has_one_id_everywhere(tmp_path, upstream, http):
+    trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+    headers = {"X-Request-Id": "mine-1", "traceparent": trace}
+    with running(tmp_path, "--upstream", upstream.url, "--journal", "calls.jsonl") as gateway:
+        upstream.play(whole(wire.chat("No", "content_filter")))
+        failed = http.post(gateway.url + CHAT, json=wire.ask(), headers=headers)
+        refused = http.post(gateway.url + CHAT, json=wire.ask(), headers={"Lastword-Wrong": "1"})
+        other = http.get(gateway.url + "/v1/models", headers={"X-Request-Id": "a SECRET"})
+    ids = [reply.headers["lastword-call-id"] for reply in (failed, refused, other)]
+    assert len(set(ids)) == 3 and ids[0] in failed.text and ids[1] in refused.text
+    assert [gateway.line(call=each)["status"] for each in ids] == [422, 400, 200]
+    assert gateway.line(request_id="mine-1", traceparent=trace)["call"] == ids[0]
+    record = journal.decode((tmp_path / "calls.jsonl").read_bytes())
+    assert record.ids == CallIds(call=ids[0], request="mine-1", traceparent=trace)
+    assert upstream.seen[0].header("traceparent") == [trace]
+    assert "SECRET" not in gateway.log_file.read_text()
+
+
+def test_a_journal_that_nobody_reads_stops_no_call(tmp_path, upstream, http):
+    os.mkfifo(tmp_path / "journal")
+    with running(tmp_path, "--upstream", upstream.url, "--journal", "journal") as gateway:
+        replies = [http.post(gateway.url + CHAT, json=wire.ask()) for _ in range(3)]
+        with open(tmp_path / "journal", "r+b", 0) as lines:
+            found = [journal.decode(lines.readline()).ids.call for _ in replies]
+    assert found == [reply.headers["lastword-call-id"] for reply in replies]
 
 
 def test_metrics_of_a_repaired_call(gateway, upstream, http):

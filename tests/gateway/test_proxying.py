@@ -188,6 +188,12 @@ def test_a_post_that_generates_nothing_is_not_judged(gateway, upstream, http):
     assert (reply.status_code, reply.text, upstream.seen[0].body) == (200, "<html>", b"not json")
 
 
+def test_a_generation_on_an_unknown_path_is_known_by_its_body(gateway, upstream, http):
+    upstream.play(whole(wire.chat("Cut", "length")))
+    reply = http.post(gateway.url + "/endpoints/a/invocations", json=wire.ask(max_tokens=9))
+    assert (reply.json(), len(upstream.seen)) == (wire.chat(), 2)
+
+
 @pytest.mark.parametrize("path", [CHAT, "/v1/files"])
 def test_expect_100_continue(gateway, upstream, path):
     with gateway.connect() as connection:

@@ -69,9 +69,9 @@ def verdict_in(error: Any) -> Ending | None:
     """The verdict in an error's body or in any text that quotes its message. It is never whole."""
     if isinstance(error, str):
         error = error[:_LONGEST_ERROR]
-        if error.startswith("{"):
-            with suppress(ValueError):
-                return verdict_in(loads(error))
+        with suppress(ValueError):
+            if error.startswith("{") and (verdict := verdict_in(loads(error))):
+                return verdict
         return _in_message(error)
     if not isinstance(error, dict):
         return None

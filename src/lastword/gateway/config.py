@@ -121,7 +121,7 @@ def load(
             raise ConfigError(f"--{key.replace('_', '-')}: {cause}") from None
     if upstream:
         urls = [upstream] if isinstance(upstream, str) else upstream
-        own = policy_fields({"fallbacks": list(fallbacks)}, "--fallback") if fallbacks else {}
+        own = _fallbacks(fallbacks) if fallbacks else {}
         added = UpstreamConfig([_base_url(url, "--upstream") for url in urls], policy=own)
         if any(other.prefix.strip("/") == "" for other in config.upstreams):
             raise ConfigError(f"--upstream: {file} already has an upstream for the prefix /")
@@ -132,6 +132,15 @@ def load(
     if not config.upstreams:
         raise ConfigError("name an upstream: --upstream URL, or [[upstreams]] in --config FILE")
     return config
+
+
+def _fallbacks(tables: Sequence[dict[str, str]]) -> dict[str, Any]:
+    try:
+        return policy_fields({"fallbacks": list(tables)}, "")
+    except ConfigError as error:
+        place, _, cause = str(error).partition(": ")
+        option = "--fallback-key-env" if place.endswith("env") else "--fallback"
+        raise ConfigError(f"{option}: {cause}") from None
 
 
 def _from_table(table: dict[str, Any]) -> Config:
