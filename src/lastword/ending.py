@@ -130,6 +130,8 @@ class Ending(Struct, frozen=True):
     attempts: tuple["Ending", ...] = ()
     record: "CallRecord | None" = None
     """A guarded call's telemetry."""
+    fingerprint: str | None = None
+    """A digest of the request, if a guarded call failed and `Policy.resume` can take it up."""
 
     @property
     def complete(self) -> bool:

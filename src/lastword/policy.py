@@ -64,6 +64,7 @@ class PolicyFields(TypedDict, total=False):
     abort_loops: bool
     reasons: Mapping[str, str]
     shrink: Shrink | None
+    resume: Ending | None
     label: str | None
     journal: str | os.PathLike[str] | None
     on_ending: Callable[[Ending], object] | None
@@ -89,6 +90,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     abort_loops: bool = False
     reasons: Mapping[str, str] = field(default_factory=dict)
     shrink: Shrink | None = None
+    resume: Ending | None = None
     label: str | None = None
     journal: str | os.PathLike[str] | None = None
     on_ending: Callable[[Ending], object] | None = None
@@ -197,6 +199,7 @@ _CHECKS: dict[str, _Check] = {
     "abort_loops": (lambda value: isinstance(value, bool), "True or False"),
     "reasons": (lambda value: isinstance(value, Mapping), "a mapping of reasons to finishes"),
     "shrink": _optional(_FUNCTION),
+    "resume": _optional((lambda value: isinstance(value, Ending), "an error's ending")),
     "label": _optional(_TEXT),
     "journal": _optional((lambda value: isinstance(value, str | os.PathLike), "a path")),
     "on_ending": _optional(_FUNCTION),

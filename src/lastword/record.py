@@ -69,6 +69,8 @@ class CallRecord(Struct, frozen=True, kw_only=True):
     upstream: str = ""
     """Scheme, host and port."""
     model: str | None = None
+    response_model: str | None = None
+    """The model that the first response names."""
     dialect: str
     stream: bool = False
     outcome: Outcome

@@ -20,9 +20,13 @@ class Editor:
     def append_text(self, body: Json, text: str) -> None:
         put(body, self.TEXT, (dig(body, *self.TEXT) or "") + text)
 
-    def trim_text(self, body: Json, characters: str) -> None:
-        if isinstance(text := dig(body, *self.TEXT), str):
-            put(body, self.TEXT, text.rstrip(characters))
+    def drop_text(self, body: Json, count: int) -> None:
+        """Drops so many characters from the end of the text."""
+        text = dig(body, *self.TEXT)
+        if isinstance(text, str):
+            put(body, self.TEXT, text[: max(0, len(text) - count)])
+        else:
+            _drop_text([part for part in objects(text) if "text" in part], count)
 
     def drop_calls(self, body: Json) -> None:
         for *parent, key in self.CALLS:
@@ -60,7 +64,7 @@ class PartsEditor(Editor):
 
     def text_holder(self, part: Json) -> Json | None:
         """The object whose `text` is the end of this part's visible text."""
-        return part if isinstance(part.get("text"), str) and not part.get("thought") else None
+        return part if _is_visible_text(part) else None
 
     def after_seam(self, parts: list[Json]) -> list[Json]:
         """The parts of a continuation that follow its text."""
@@ -76,10 +80,12 @@ class PartsEditor(Editor):
         elif text:
             put(body, self.PARTS, [*parts, self.text_part(text)])
 
-    def trim_text(self, body: Json, characters: str) -> None:
-        for part in self.parts(body)[-1:]:
-            if holder := self.text_holder(part):
-                holder["text"] = holder["text"].rstrip(characters)
+    def drop_text(self, body: Json, count: int) -> None:
+        parts = self.parts(body)
+        inner = [held for part in parts for held in objects(part.get("content")) or [part]]
+        emptied = _drop_text([held for held in inner if _is_visible_text(held)], count)
+        # An empty text part is not valid history. The first one takes the text that follows.
+        put(body, self.PARTS, [part for part in parts if id(part) not in emptied[:-1]])
 
     def drop_calls(self, body: Json) -> None:
         super().drop_calls(body)
@@ -89,6 +95,23 @@ class PartsEditor(Editor):
         self.append_text(earlier, added or "")
         rest = self.parts(later) if added is None else self.after_seam(self.parts(later))
         put(later, self.PARTS, self.parts(earlier) + rest)
+
+
+def _is_visible_text(part: Json) -> bool:
+    is_reasoning = part.get("thought") or "reasoning" in str(part.get("type"))
+    return isinstance(part.get("text"), str) and not is_reasoning
+
+
+def _drop_text(holders: list[Json], count: int) -> list[int]:
+    """Shortens their texts from the last backwards, and returns the ids of those that it cut."""
+    cut = []
+    for holder in reversed(holders):
+        if count > 0:
+            text = holder["text"]
+            holder["text"], count = text[: max(0, len(text) - count)], count - len(text)
+            holder.pop("citations", None)  # They may be of the words that went.
+            cut.append(id(holder))
+    return cut
 
 
 def put(body: Any, location: Location, value: Any) -> None:

@@ -47,6 +47,7 @@ class Request:
     COUNT: ClassVar[tuple[Path, ...]] = ()
     TEMPERATURE: ClassVar[tuple[Path, ...]] = (("temperature",),)
     SEED: ClassVar[tuple[Path, ...]] = (("seed",),)
+    STREAMING: ClassVar[tuple[Path, ...]] = (("stream",), ("stream_options",))
     JSON_FORMAT: ClassVar[tuple[Path, ...]] = ()
     GRAMMAR: ClassVar[tuple[Path, ...]] = ()
     """Fields that bind the output to a grammar, which a continuation would begin again."""

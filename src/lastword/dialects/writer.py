@@ -4,10 +4,13 @@ A writer knows what the caller's stream holds so far. It can add text or an endi
 rewrite the events of a later attempt so that they read as more of the same stream.
 """
 
+import re
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from lastword.framing import Event
+from lastword.framing import DONE, Event
 from lastword.jsontext import Json, dig
+
+_PING = re.compile(rb'\{[^{}]*"type"\s*:\s*"ping"[^{}]*\}\s*')
 
 
 class Writer:
@@ -15,6 +18,8 @@ class Writer:
     """The dialect's word for an answer that is not whole."""
     FILTERED: ClassVar[str]
     USAGE_IN_EVENT: ClassVar[tuple[str, ...]] = ("usage",)
+    reason_is_last: ClassVar[bool] = False
+    """Clients may read no further than the event that has the reason."""
     has_blocks: ClassVar[bool] = False
     """If not, the stream's first event is all that the writer needs to have seen."""
 
@@ -31,6 +36,10 @@ class Writer:
         self.renamed: tuple[str, str] | None = None
         """The id that the stream began under and the one that it ends under, if they differ."""
         self._events: list[Event] = []
+
+    @staticmethod
+    def is_keep_alive(payload: bytes) -> bool:
+        return len(payload) < 64 and _PING.fullmatch(payload) is not None
 
     def take(self) -> list[Event]:
         """The events written since the last call."""
@@ -97,6 +106,19 @@ class Writer:
         if not self.started:
             self.start()
         self._end(reason)
+
+    def fail(self, reason: str, body: Json, *, is_own: bool) -> None:
+        """Writes a reason that is not a whole one, and leaves the stream open for `error`.
+
+        `is_own` says that the provider gave the reason. No other may hide the error from a client.
+        """
+        if is_own or not self.reason_is_last:
+            self.end(reason)
+            if self.is_closing(self._events[-1]):
+                self._events.pop()
+
+    def is_closing(self, event: Event) -> bool:
+        return event == DONE
 
     def forbid_resuming(self, reason: str) -> None:
         """Keeps an SDK that holds a checkpoint from swallowing our error and repeating text."""

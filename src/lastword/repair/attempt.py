@@ -1,22 +1,25 @@
-"""One request of a call, and what has come back for it."""
+"""One request of a call: as it is planned, while its response arrives, and once that is over."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
 from itertools import chain
 
 from msgspec import Struct
 
+from lastword.diagnosis import is_transient
 from lastword.dialects.problems import own_problem
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
+from lastword.jsontext import Json
 from lastword.record import Action, AttemptRecord
-from lastword.repair.seams.text import Seam
+from lastword.repair.seams.base import Seam
+from lastword.repair.state import Fate
 
-UNEDITABLE = "The request or the response is not shaped as its API documents."
 BLOCKED = (Finish.CONTENT_FILTER, Finish.REFUSAL)
+BYTES_PER_TOKEN = 4
 
-_BYTES_PER_TOKEN = 4
-_BROKE_OFF = (
+_OUTAGES = (
     Cause.CONNECTION_LOST,
     Cause.STALLED,
     Cause.OVERLOADED,
@@ -25,118 +28,143 @@ _BROKE_OFF = (
 )
 
 
-class Attempt(Struct, eq=False):
+class NoRepair(Exception):
+    """No further request can help. The message, if there is one, says what stands in the way."""
+
+
+class Attempt(Struct, frozen=True):
+    """A request that is to be sent, and what its reply must meet."""
+
     action: Action
     request: Request
+    seam: Seam | None = None
+    """Joins the reply to the answer so far. Without one, the reply begins the turn again."""
+    kept: int = 0
+    """How many characters of the answer's text stay in front of what the seam returns."""
+    least_prompt: int = 0
+    """The fewest input tokens that show that the server read the whole prompt."""
+    watches_loops: bool = False
+    is_repair: bool = True
+    """False until a server has taken the request."""
+
+
+class Stop(Enum):
+    """Why the rest of a response is not read."""
+
+    NOT_NEEDED = auto()
+    """Its last event has come, or it is an HTTP error that is left to the SDK."""
+    UNJOINED = auto()
+    TOO_LATE = auto()
+    ABORTED = auto()
+    """It passed a limit, or it loops."""
+
+
+class Reply(Struct, eq=False):
+    """A response while it arrives. It owns the reader, and the times at which bytes came."""
+
+    attempt: Attempt
     reader: Reader
-    sent_at: float = 0.0
-    heard_at: float = 0.0
-    ended_at: float = 0.0
+    sent_at: float
+    heard_at: float
+    spoke_at: float
+    """When the caller last got any bytes."""
     status: int | None = None
-    answered: bool = False
-    """The status is one that an answer comes under."""
-    retry_after: float | None = None
-    """From the response's headers."""
-    ending: Ending = Ending(Finish.INTERRUPTED)
-    over: bool = False
-    """Nothing that follows in this response matters."""
-    aborted: bool = False
-    """lastword stopped reading it, so it cannot be passed on as it is."""
+    headers: Mapping[str, str] = {}
     first_token: float | None = None
     longest_gap: float = 0.0
-    streamed: bool = False
-    seam: Seam | None = None
-    """Joins this attempt's text to the text that is kept."""
-    cut_call: str | None = None
-    """The name of the cut call that the kept text led to; "" if it had none yet."""
-    joined: bool = True
-    """Its content belongs to the answer: there is no seam, or the seam holds."""
-    mismatched: bool = False
-    """The reply failed its seam while it was still coming."""
-    looped: int | None = None
-    """The period of the loop for which it was ended."""
-    resumed: Request | None = None
-    """The request by which the provider would take its turn up again."""
-    merged: Ending | None = None
-    """Its choices together with the whole ones of earlier attempts."""
+    stop: Stop | None = None
+    loop_period: int | None = None
 
-    def await_seam(self, seam: Seam, cut_call: str | None = None) -> None:
-        self.seam, self.joined, self.cut_call = seam, False, cut_call
-
-    def close_seam(self, *, calls_follow: bool) -> str:
-        """Settles the seam, and returns the last of the new text."""
-        assert self.seam
-        self.mismatched |= self.seam.failed
-        rest = self.seam.finish(calls_follow or self.ending.complete, calls_follow=calls_follow)
-        choice = self.reader.first
-        name = next((call.name for call in choice.calls.values()), None)
-        # Other words are fine only before the call that the caller's text led to.
-        same_call = calls_follow and self.cut_call is not None and self.cut_call in ("", name)
-        self.joined = (self.seam.joined or same_call) and not choice.has_media
-        return rest if self.joined else ""
+    @property
+    def answered(self) -> bool:
+        return self.status in (200, 201)
 
     def refuse(self, problem: str) -> None:
         self.reader.fail(own_problem(problem, transient=False))
-        self.over = self.aborted = True
+        self.stop = Stop.ABORTED
 
     def check_size(self, what: str, size: int, limit: int) -> None:
         if size > limit:
             self.refuse(f"{what} is larger than the limit of {limit:,} bytes.")
 
-    @property
-    def seam_refused(self) -> bool:
-        """The reply did not join through its own fault, and not because it broke off."""
-        broke_off = self.ending.cause in _BROKE_OFF and not self.mismatched
-        return self.answered and not (self.joined or broke_off)
+    def lost_prompt(self) -> bool:
+        least = self.attempt.least_prompt
+        return least > 0 and 0 < (self.reader.prompt_tokens() or 0) < least
+
+    def record(self, ending: Ending, upstream: str, now: float, *, streamed: bool) -> AttemptRecord:
+        usage = ending.usage
+        return AttemptRecord(
+            action=self.attempt.action,
+            upstream=upstream,
+            finish=ending.finish,
+            cause=ending.cause,
+            raw=ending.raw,
+            status=self.status,
+            cap=self.attempt.request.cap,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            reasoning_tokens=usage.reasoning_tokens,
+            characters=len(ending.text),
+            duration=now - self.sent_at,
+            first_token=None if self.first_token is None else self.first_token - self.sent_at,
+            longest_gap=self.longest_gap if streamed else None,
+            last_gap=now - self.heard_at if streamed else None,
+        )
+
+
+class Result(Struct, frozen=True):
+    """What came of an attempt. The call owns the list of these, and nothing changes one."""
+
+    reply: Reply
+    fate: Fate
+    ending: Ending
+    record: AttemptRecord
+    usage: Json | None
+    """In the provider's shape."""
+    grew: bool = False
+    """The answer is longer for it."""
 
     @property
-    def was_blocked(self) -> bool:
-        return self.ending.finish in BLOCKED
+    def attempt(self) -> Attempt:
+        return self.reply.attempt
 
     @property
-    def verdict(self) -> Ending:
-        return self.merged or self.ending
+    def reader(self) -> Reader:
+        return self.reply.reader
 
     @property
-    def faults(self) -> list[Ending]:
-        """The choices that are not whole."""
-        verdict = self.verdict
-        return [choice for choice in verdict.choices or (verdict,) if not choice.complete]
-
-    @property
-    def has_calls(self) -> bool:
-        return any(c.calls or c.has_builtin_call for c in self.reader.choices.values())
-
-    def pieces(self) -> Iterator[str]:
-        """All that the model wrote."""
-        for choice in self.reader.choices.values():
-            yield from chain(choice.text, choice.reasoning, choice.refusal)
-            for call in choice.calls.values():
-                yield from call.pieces
+    def is_outage(self) -> bool:
+        """The connection or the server failed, which says nothing against the request."""
+        is_lasting = self.ending.finish is Finish.ERROR and not is_transient(self.reader)
+        return self.fate is not Fate.UNJOINED and broke_off(self.ending) and not is_lasting
 
     @property
     def output_tokens(self) -> int:
         """What the attempt spent; estimated where the provider does not say."""
         if self.ending.usage.output_tokens:
             return self.ending.usage.output_tokens
-        size = sum(len(piece.encode(errors="replace")) for piece in self.pieces())
-        return -(-size // _BYTES_PER_TOKEN)
+        size = sum(len(piece.encode(errors="replace")) for piece in written_by(self.reader))
+        if self.reply.answered and self.ending.cause is Cause.REASONING_BUDGET and not size:
+            return self.attempt.request.cap or 0  # Reasoning that is not shown took all of it.
+        return -(-size // BYTES_PER_TOKEN)
 
-    def record(self) -> AttemptRecord:
-        ending, usage = self.ending, self.ending.usage
-        return AttemptRecord(
-            action=self.action,
-            finish=ending.finish,
-            cause=ending.cause,
-            raw=ending.raw,
-            status=self.status,
-            cap=self.request.cap,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            reasoning_tokens=usage.reasoning_tokens,
-            characters=len(ending.text),
-            duration=self.ended_at - self.sent_at,
-            first_token=None if self.first_token is None else self.first_token - self.sent_at,
-            longest_gap=self.longest_gap if self.streamed else None,
-            last_gap=self.ended_at - self.heard_at if self.streamed else None,
-        )
+
+def broke_off(ending: Ending) -> bool:
+    return ending.cause in _OUTAGES
+
+
+def faults_of(ending: Ending) -> list[Ending]:
+    """The choices that are not whole."""
+    return [choice for choice in ending.choices or (ending,) if not choice.complete]
+
+
+def has_calls(reader: Reader) -> bool:
+    return any(choice.calls or choice.has_builtin_call for choice in reader.choices.values())
+
+
+def written_by(reader: Reader) -> Iterator[str]:
+    """All that the model wrote."""
+    for choice in reader.choices.values():
+        yield from chain(choice.text, choice.reasoning, choice.refusal)
+        for call in choice.calls.values():
+            yield from call.pieces

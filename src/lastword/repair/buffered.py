@@ -1,4 +1,4 @@
-"""The draft of an answer that is delivered as one body."""
+"""An answer that is delivered as one body."""
 
 from typing import Self
 
@@ -6,132 +6,149 @@ from lastword.diagnosis import is_cut_response, overall, read_into
 from lastword.ending import Ending, Finish
 from lastword.framing.base import BLANK
 from lastword.jsontext import Json, dumps, loads, objects
-from lastword.modeltext import HALF_CHARACTER
-from lastword.repair.attempt import Attempt
-from lastword.repair.draft import Draft, Feed
+from lastword.repair.answer import Answer, Feed, Text
+from lastword.repair.attempt import NoRepair, Reply, Stop, has_calls
 
 
-class BufferedDraft(Draft):
+class BufferedAnswer(Answer):
+    """It owns the body that the caller will get, and the bytes of the latest response."""
+
     original = b""
-    """The latest attempt's body as it came."""
-    _is_object = False
-    _editable = False
-    """`_body` is an answer, and no error or fragment."""
-    _received: list[bytes]
-    _size = 0
-    _base: bytes | None = None
-    """The body with the settled and the kept content."""
+    """The latest response's body as it came."""
     _body: bytes | None = None
-    """The body with the spare content too; None if no attempt gave a readable one."""
+    """All the parts as one body. None until a reply has given an answer that can be edited."""
+    _base: bytes | None = None
+    """The body that a new sample is added to: paused turns, or choices that are whole."""
     _choices: tuple[Ending, ...] = ()
     """With several choices, the ending of each in `_body`."""
-    _ready = b""
-
-    def begin(self, attempt: Attempt) -> Feed:
-        self.attempt, self._received, self._size = attempt, [], 0
-        return self._feed
-
-    def _feed(self, data: bytes, now: float) -> bytes:
-        self._received.append(data)
-        self._size += len(data)
-        if self._size > self.limits.held:
-            self.attempt.check_size("The response", self._size, self.limits.held)
-        return b""
-
-    def finish_reading(self, *, broke: bool) -> None:
-        self.original = b"" if self.attempt.aborted else b"".join(self._received)
-        self._received.clear()
-        self._is_object = read_into(self.attempt.reader, self.original)
-        self._is_junk = self._is_object or not is_cut_response(self.original)
+    _received: list[bytes]
+    _size = 0
+    _is_object = False
+    _from_seam = ""
+    _output = b""
 
     @property
     def can_keep(self) -> bool:
-        return self._editable
-
-    def take_stock(self) -> None:
-        attempt, added = self.attempt, None
-        if attempt.seam:
-            added = attempt.seam.feed(attempt.ending.text)
-            added += attempt.close_seam(calls_follow=attempt.has_calls)
-        if self._base is not None and not self._is_object and attempt.ending.complete:
-            attempt.joined = False  # A stream, where a body was asked for, cannot be merged.
-        if not attempt.joined:
-            return
-        choice = attempt.reader.first
-        is_answer = self._is_object and bool(choice.reason is not None or choice.content)
-        if self._base is None:
-            self._body, self._editable = self.original, is_answer
-            self._choices = attempt.ending.choices
-        elif not is_answer:
-            return
-        elif self._choices:
-            self._merge_choices()
-        else:
-            later = loads(self.original.lstrip(BLANK))
-            self.dialect.editor.merge(loads(self._base), later, added)
-            self._body = dumps(later)
-        self.spare = attempt.ending.text if added is None else added
-        self.note_calls(text_grew=bool(self.spare))
-
-    def _merge_choices(self) -> None:
-        """Puts the new choices in the places of those that were not whole."""
-        assert self._base
-        key, attempt = self.dialect.editor.CHOICES, self.attempt
-        body, endings = loads(self._base), list(self._choices)
-        gaps = [at for at, ending in enumerate(endings) if not ending.complete]
-        new = zip(
-            _in_order(loads(self.original.lstrip(BLANK)), key),
-            attempt.ending.choices or (attempt.ending,),
-            strict=False,
-        )
-        body[key] = _in_order(body, key)
-        for at, (choice, ending) in zip(gaps, new, strict=False):
-            body[key][at], endings[at] = {**choice, "index": at}, ending
-        self._body = dumps(body)
-        self._choices, attempt.merged = tuple(endings), overall(endings)
-
-    def restarted(self) -> Self:
-        fresh = type(self)(self.dialect, self.policy, self.limits)
-        fresh.settled, fresh.kept = self.settled, self.kept
-        fresh._base = fresh._body = self._base
-        fresh._editable = self._base is not None
-        if self.whole_choices:
-            fresh._base = fresh._body = self._edited_body()
-            fresh._choices, fresh._editable = self._choices, True
-        return fresh
+        return self._body is not None or self.reply is None
 
     @property
     def whole_choices(self) -> int:
         # Several prompts in one completion request give more choices than it counts.
-        asked = self._base is not None or len(self._choices) == self.attempt.request.count
-        return sum(choice.complete for choice in self._choices) if self._editable and asked else 0
+        count = self.reply.attempt.request.count if self.reply else 0
+        asked = self._base is not None or len(self._choices) == count
+        return sum(choice.complete for choice in self._choices) if self._body and asked else 0
 
-    def keep(self) -> None:
-        if self._editable:
-            body = loads(self._edited_body())
-            self.dialect.editor.drop_calls(body)
-            if self.attempt.ending.finish is not Finish.PAUSE:
-                self.dialect.editor.drop_unanswered(body)
-            if self.spare.endswith(HALF_CHARACTER):
-                self.dialect.editor.trim_text(body, HALF_CHARACTER)
-            self._base = self._body = dumps(body)
-            self.kept, self.spare = self.kept + self.spare.rstrip(HALF_CHARACTER), ""
+    def begin(self, reply: Reply) -> Feed:
+        self.reply, self._received, self._size = reply, [], 0
+        return self._feed
 
-    def _edited_body(self) -> bytes:
+    def _feed(self, data: bytes, now: float) -> bytes:
+        assert self.reply
+        self._received.append(data)
+        self._size += len(data)
+        self.reply.check_size("The response", self._size, self.limits.held)
+        return b""
+
+    def finish_reading(self, *, broke: bool) -> bool:
+        assert self.reply
+        self.original = b"" if self.reply.stop is Stop.ABORTED else b"".join(self._received)
+        self._received.clear()
+        self._is_object = read_into(self.reply.reader, self.original)
+        return not self._is_object and is_cut_response(self.original)
+
+    def _finish_seam(self, ending: Ending) -> None:
+        assert self.reply and self.reply.attempt.seam
+        seam = self.reply.attempt.seam
+        self._from_seam = ""
+        if self._is_answer:
+            self._from_seam = seam.feed(ending.text)
+            calls_follow = has_calls(self.reply.reader)
+            self._from_seam += seam.finish(ending.complete, calls_follow=calls_follow)
+
+    @property
+    def _is_answer(self) -> bool:
+        """The latest response is one body with an answer, and no error, fragment or stream."""
+        assert self.reply
+        choice = self.reply.reader.first
+        return self._is_object and bool(choice.reason is not None or choice.content)
+
+    def _add(self, ending: Ending, *, joined: bool) -> Text:
+        assert self.reply
+        attempt, turn = self.reply.attempt, self.open_turn
+        if not joined:
+            return turn
+        if attempt.seam:
+            self._body = self._continued(attempt.kept, ending)
+            return Text(turn.text[: attempt.kept] + self._from_seam)
+        if self._base is None:
+            self._body = self.original if self._is_answer else None
+            self._choices = ending.choices
+        elif not self._is_answer:
+            if ending.complete:
+                raise NoRepair("the upstream sent a stream, which cannot be added to a body")
+            return turn
+        elif self._choices:
+            self._body = self._with_new_choices(self._base, ending)
+        else:
+            later = _decoded(self.original)
+            self.dialect.editor.merge(_decoded(self._base), later, None)
+            self._body = dumps(later)
+        return Text(ending.text)
+
+    def _continued(self, kept: int, ending: Ending) -> bytes:
+        editor, text = self.dialect.editor, self.open_turn.text
+        earlier = self._kept_body(self._body or self.original)
+        if self._body:
+            editor.drop_text(earlier, len(text) - kept)
+        else:  # The text is from an earlier call, so the reply lends it a body.
+            editor.drop_text(earlier, len(ending.text))
+            editor.append_text(earlier, text[:kept])
+        editor.merge(earlier, later := _decoded(self.original), self._from_seam)
+        return dumps(later)
+
+    def _kept_body(self, body: bytes) -> Json:
+        """What of a body more can be added to."""
+        self.dialect.editor.drop_calls(kept := _decoded(body))
+        if self.ending.finish is not Finish.PAUSE:
+            self.dialect.editor.drop_unanswered(kept)
+        return kept
+
+    def _with_new_choices(self, base: bytes, ending: Ending) -> bytes:
+        """Puts the new choices in the places of those that were not whole."""
+        key, body, endings = self.dialect.editor.CHOICES, _decoded(base), list(self._choices)
+        gaps = [at for at, choice in enumerate(endings) if not choice.complete]
+        new = zip(_in_order(_decoded(self.original), key), ending.choices or [ending], strict=False)
+        body[key] = _in_order(body, key)
+        for at, (choice, its_ending) in zip(gaps, new, strict=False):
+            body[key][at], endings[at] = {**choice, "index": at}, its_ending
+        self._choices = tuple(endings)
+        return dumps(body)
+
+    def _with_kept_choices(self, ending: Ending) -> Ending:
+        merged = self._base is not None and self._choices and self._is_answer
+        return overall(list(self._choices)) if merged else ending
+
+    def restarted(self) -> Self:
+        fresh = type(self)(self.dialect, self.policy, self.limits, [*self.turns[:-1], Text()])
+        fresh._base = fresh._body = self._body if self.whole_choices else self._base
+        fresh._choices = self._choices if self.whole_choices else ()
+        return fresh
+
+    def settle(self) -> None:
         assert self._body
-        return self._body.lstrip(BLANK)
+        self._base = self._body = dumps(self._kept_body(self._body))
+        super().settle()
 
     def deliver(self, usage: Json | None) -> None:
-        if usage and self._editable:
-            body = loads(self._edited_body())
-            self.dialect.editor.set_usage(body, usage)
+        if usage and self._body:
+            self.dialect.editor.set_usage(body := _decoded(self._body), usage)
             self._body = dumps(body)
-        self._ready = self._body or self.original
+        self._output = self._body or self.original
 
     def cut_short(self, ending: Ending, marker: str, usage: Json | None) -> bool:
-        if not self._editable:
+        if self._body is None:
             return False
-        editor, body = self.dialect.editor, loads(self._edited_body())
+        editor, body = self.dialect.editor, _decoded(self._body)
         # Each choice is edited as if it were a body's only one.
         views = [{editor.CHOICES: [choice]} for choice in _in_order(body, editor.CHOICES)]
         for view, part in list(zip(views, ending.choices, strict=False)) or [(body, ending)]:
@@ -142,14 +159,16 @@ class BufferedDraft(Draft):
         body.pop("error", None)
         if usage:
             editor.set_usage(body, usage)
-        self._ready = dumps(body)
+        self._output = dumps(body)
         return True
 
-    def abandon(self, ending: Ending) -> None:
-        self._ready = b""
+    def output(self, *, last: bool) -> bytes:
+        return self._output
 
-    def take(self, *, last: bool) -> bytes:
-        return self._ready
+
+def _decoded(body: bytes) -> Json:
+    decoded: Json = loads(body.lstrip(BLANK))
+    return decoded
 
 
 def _in_order(body: Json, key: str) -> list[Json]:

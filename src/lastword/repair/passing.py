@@ -1,40 +1,78 @@
-"""Which endings go to the caller although they are not whole."""
+"""Which responses go to the caller although they are not whole, and which are not repaired."""
 
 from lastword.dialects.request import Request
-from lastword.ending import Cause, Finish
+from lastword.ending import Cause, Ending, Finish
 from lastword.policy import Policy
 from lastword.record import Outcome
-from lastword.repair.attempt import Attempt
+from lastword.repair.attempt import BLOCKED, Reply, Result, Stop, faults_of, has_calls
+from lastword.repair.state import Fate
 
 # An error under these statuses may be a cut. Any other goes to the SDK unread.
-_TELLING_STATUSES = (400, 413, 422)
+_TELLING_STATUSES = (400, 413, 422, 424)
 
 
-def is_worth_reading(status: int, policy: Policy) -> bool:
-    # llama.cpp can report a full window as a 500.
-    return status in _TELLING_STATUSES or (status == 500 and policy.shrink is not None)
+def is_worth_reading(status: int, policy: Policy, *, can_fail_over: bool) -> bool:
+    # A server can report a full window as a 500.
+    may_be_window = status == 500 and policy.shrink is not None
+    is_outage = status >= 500 or status in (408, 429)
+    return status in _TELLING_STATUSES or may_be_window or (is_outage and can_fail_over)
 
 
-def is_the_sdks_error(first: Attempt, policy: Policy) -> bool:
-    """Whether a first response that is an HTTP error is left to the SDK to raise or retry."""
-    ending = first.ending
+def is_from_gateway(reply: Reply) -> bool:
+    """Whether a lastword gateway has judged this response, and repaired what it could."""
+    return _has_verdict(reply) or reply.headers.get("lastword-guarded") == "true"
+
+
+def _has_verdict(reply: Reply) -> bool:
+    return reply.reader.problem is not None and reply.reader.problem.verdict is not None
+
+
+def is_the_sdks_error(result: Result, policy: Policy) -> bool:
+    """Whether an HTTP error before any answer is left to the SDK to raise or retry."""
+    ending, request = result.ending, result.attempt.request
+    if policy.accepts(ending) or request.by_body_only or request.asked_for(ending, result.reader):
+        return True
+    if is_from_gateway(result.reply):
+        return not _has_verdict(result.reply)
     shrinks = ending.cause is Cause.CONTEXT_WINDOW and policy.shrink is not None
-    is_wanted = ending.finish in policy.accept or first.request.asked_for(ending, first.reader)
-    return is_wanted or not (ending.finish is Finish.LENGTH or shrinks)
+    return not (ending.finish is Finish.LENGTH or shrinks)
 
 
-def outcome_if_wanted(attempt: Attempt, original: Request, policy: Policy) -> Outcome | None:
-    """`accepted` or `observed`, if each fault of the attempt is one to deliver as it is."""
-    if attempt.aborted and not (policy.observing and attempt.streamed):
+def may_fail_over(result: Result, policy: Policy) -> bool:
+    """Whether a request that no server has answered yet may go to another."""
+    request = result.attempt.request
+    is_blocked = result.ending.finish in BLOCKED or policy.accepts(result.ending)
+    return not (is_blocked or request.has_effects or request.by_body_only)
+
+
+def why_final(result: Result) -> str | None:
+    """Why the server's own word rules out another request."""
+    reply = result.reply
+    if is_from_gateway(reply):
+        lost_verdict = result.ending.finish is Finish.INTERRUPTED and not result.reader.problem
+        if reply.answered and (lost_verdict or result.fate is Fate.UNJOINED):
+            return None
+        if reply.answered or _has_verdict(reply):
+            return "the lastword gateway on the route has made its own repairs"
+    if result.is_outage and reply.headers.get("x-should-retry") == "false":
+        return "the server says not to send it again (x-should-retry)"
+    return None
+
+
+def outcome_if_wanted(
+    result: Result, ending: Ending, original: Request, policy: Policy
+) -> Outcome | None:
+    """`accepted` or `observed`, if each fault in the answer's ending is one to deliver as it is."""
+    if result.reply.stop is Stop.ABORTED and not (policy.observing and result.record.last_gap is not None):
         return None
-    if attempt.action != "first" and attempt.resumed:
+    if result.attempt.is_repair and result.fate is Fate.PAUSED:
         return None  # The client could not take up a request that it did not send.
     outcome: Outcome = "accepted"
-    withholds_calls = attempt.has_calls and policy.delivery != "live"
-    for fault in attempt.faults:
-        if fault.cause is Cause.PENDING or original.asked_for(fault, attempt.reader):
+    withholds_calls = has_calls(result.reader) and policy.delivery != "live"
+    for fault in faults_of(ending):
+        if fault.cause is Cause.PENDING or original.asked_for(fault, result.reader):
             continue
-        if fault.finish not in policy.accept or withholds_calls:
+        if not policy.accepts(fault) or withholds_calls:
             return None
         if policy.observing:
             outcome = "observed"

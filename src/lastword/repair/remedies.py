@@ -2,13 +2,15 @@
 
 from enum import Enum, auto
 
-from lastword.diagnosis import is_transient
+from lastword.diagnosis import LIVE_SPAN, is_transient, loop_period
 from lastword.ending import Cause, Ending, Finish
 from lastword.policy import Policy
-from lastword.repair.attempt import Attempt
+from lastword.repair.attempt import Result, faults_of
 
 
 class Remedy(Enum):
+    """What must change for the next request to get further."""
+
     NONE = auto()
     AGAIN = auto()
     """Resend or continue, with the same budget."""
@@ -38,22 +40,36 @@ REMEDIES = {
 }
 
 
-def remedy_for(attempt: Attempt, policy: Policy) -> Remedy:
+_SHORT_UNIT = 40  # Characters, as in a row of zeros or of an empty board.
+
+
+def remedy_for(result: Result, ending: Ending, policy: Policy) -> Remedy:
     """With several choices it is the first fault's, provided that each fault has one."""
-    remedies = [_remedy(attempt, fault, policy) for fault in attempt.faults]
+    remedies = [_remedy(result, fault, policy) for fault in faults_of(ending)]
     return remedies[0] if remedies and Remedy.NONE not in remedies else Remedy.NONE
 
 
-def _remedy(attempt: Attempt, ending: Ending, policy: Policy) -> Remedy:
-    if ending.finish in policy.accept or ending.refusal:
+def _remedy(result: Result, ending: Ending, policy: Policy) -> Remedy:
+    if policy.accepts(ending) or ending.refusal:
         return Remedy.NONE
     if ending.finish is Finish.LENGTH and policy.on_length == "fail":
         return Remedy.NONE
+    if ending.cause is Cause.REPETITION_LOOP and _is_short_run(result):
+        return Remedy.MORE_BUDGET
     remedy = REMEDIES.get((ending.finish, ending.cause), Remedy.NONE)
     if remedy is Remedy.AGAIN and ending.finish is Finish.ERROR:
-        return remedy if is_transient(attempt.reader) else Remedy.NONE
+        return remedy if is_transient(result.reader) else Remedy.NONE
     if remedy is Remedy.FEWER_STOPS:
         # A stop string that left no text at all is what the caller asked for, unless it is JSON.
-        is_json = attempt.request.wants_json or ending.text or ending.tool_calls
-        return remedy if is_json and attempt.request.stops else Remedy.NONE
+        request = result.attempt.request
+        is_json = request.wants_json or ending.text or ending.tool_calls
+        return remedy if is_json and request.stops else Remedy.NONE
     return remedy
+
+
+def _is_short_run(result: Result) -> bool:
+    """Whether a first answer was cut in repetition that may well be meant."""
+    choice = result.reader.first
+    if result.attempt.is_repair or loop_period(choice, LIVE_SPAN):
+        return False
+    return 0 < (loop_period(choice) or 0) <= _SHORT_UNIT

@@ -1,27 +1,22 @@
-"""The ending of a whole call, from those of its attempts."""
+"""The ending of a whole call, from the results of its attempts."""
 
-from typing import Protocol
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import structs
 
 from lastword.diagnosis.advice import WHITESPACE_STOP
 from lastword.dialects.request import Request
-from lastword.ending import Cause, Ending, Finish, Usage
+from lastword.ending import Cause, Ending, Finish, ToolCall, Usage
 from lastword.policy import Policy
 from lastword.record import CallIds, CallRecord, Outcome
-from lastword.repair.attempt import Attempt
-from lastword.repair.draft import Draft
+from lastword.repair.answer import Answer
+from lastword.repair.attempt import BLOCKED, NoRepair, Result
+from lastword.repair.budget import AtModelsLimit
+from lastword.repair.state import Fate
 
 _LONGEST_NAME = 200
-
-
-class CallFacts(Protocol):
-    request: Request
-    policy: Policy
-    attempts: list[Attempt]
-    clock_time: float
-    streaming: bool
-    ids: CallIds | None
 
 
 def aborted_loop(ending: Ending, period: int) -> Ending:
@@ -32,81 +27,119 @@ def aborted_loop(ending: Ending, period: int) -> Ending:
     return structs.replace(ending, finish=Finish.LENGTH, cause=Cause.REPETITION_LOOP, advice=advice)
 
 
-def timed_out(attempt: Attempt, policy: Policy) -> Ending:
-    """A stalled ending, which names the policy's clock if that is what ran out."""
-    if attempt.first_token is None:
-        name, waited = "first_token_timeout", attempt.ended_at - attempt.sent_at
-    else:
-        name, waited = "idle_timeout", attempt.ended_at - attempt.heard_at
-    seconds = getattr(policy, name)
-    if seconds is None or waited < 0.9 * seconds:
-        return attempt.ending
-    advice = (
-        f"The stream was given up at Policy.{name} ({seconds:g} s). Raise that, or send it again."
+def timed_out(ending: Ending, limit: str) -> Ending:
+    advice = f"The response was given up at {limit}. Raise that, or send it again."
+    return structs.replace(ending, advice=advice)
+
+
+def own_failure(error: Exception) -> NoRepair:
+    """Says where lastword's own code failed. The error's message may quote an answer."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = "/".join(Path(frame.filename).parts[-2:])
+    return NoRepair(
+        f"lastword itself failed, with {type(error).__name__} at {place}:{frame.lineno}. "
+        "Please report that"
     )
-    return structs.replace(attempt.ending, advice=advice)
 
 
-def failure(attempts: list[Attempt], draft: Draft | None, obstacle: str) -> Ending:
-    """The first fault, with the best text, and with what came of the repairs in its advice."""
-    last = attempts[-1]
-    # A pause that was taken up again is no fault.
-    pairs = zip(attempts, [*attempts[1:], None], strict=True)
-    first = next(this for this, after in pairs if not after or after.action != "resume")
-    ending, advice = first.ending, first.ending.advice
-    if last is not first and last.was_blocked:
-        advice = f"Its repair ended in {last.ending.summary}. {last.ending.advice}"
-    elif last is not first:
-        count = len(attempts) - attempts.index(first) - 1
-        tries = "One more request" if count == 1 else f"The last of {count} more requests"
-        cap = f", with a budget of {last.request.cap:,}," if last.request.cap else ""
-        result = "did not join" if last.seam_refused else f"ended in {last.ending.summary}"
-        if last.status is not None and not last.answered:
-            result += f", HTTP {last.status}"
-        advice += f" {tries}{cap} {result}."
-    if obstacle:
-        advice += f" It was not repaired{'' if last is first else ' further'}: {obstacle}."
-    if draft and draft.attempt.verdict.choices:
-        choices = draft.attempt.verdict
-        ending = structs.replace(ending, text=choices.text, choices=choices.choices)
-    elif draft and (len(draft.text) > len(ending.text) or draft.committed):
-        ending = structs.replace(ending, text=draft.text)
-    retry_after = ending.retry_after if last.ending.retry_after is None else last.ending.retry_after
-    return structs.replace(ending, advice=advice, retry_after=retry_after)
+def failure(results: Sequence[Result], first: Ending, answer: Answer, obstacle: NoRepair) -> Ending:
+    """The `first` fault, with the best text, and with what came of the repairs in its advice."""
+    ending, advice = first, first.advice
+    if isinstance(obstacle, AtModelsLimit) and first.cause in (Cause.OUTPUT_BUDGET, None):
+        advice = "The answer is longer than one response can be. Ask for less."
+    start = next((at + 1 for at, result in enumerate(results) if result.ending is first), 0)
+    if repairs := results[start:]:
+        last = repairs[-1].ending
+        if last.finish in BLOCKED:
+            advice = f"Its repair ended in {last.summary}. {last.advice}"
+        else:
+            advice += _what_came_of(repairs)
+        if last.retry_after is not None:
+            ending = structs.replace(ending, retry_after=last.retry_after)
+    if str(obstacle):
+        advice += f" It was not repaired{' further' if repairs else ''}: {obstacle}."
+    if answer.ending.choices:
+        ending = structs.replace(ending, text=answer.ending.text, choices=answer.ending.choices)
+    elif answer.size > _size(first) or not answer.can_restart:
+        ending = structs.replace(ending, text=answer.text, tool_calls=_calls_of(answer, first))
+    return structs.replace(ending, advice=advice)
 
 
-def with_totals(call: CallFacts, ending: Ending, outcome: Outcome, now: float) -> Ending:
+def _size(ending: Ending) -> int:
+    return len(ending.text) + sum(len(call.raw_arguments) for call in ending.tool_calls)
+
+
+def _calls_of(answer: Answer, first: Ending) -> tuple[ToolCall, ...]:
+    if answer.ending is first:
+        return first.tool_calls
+    return tuple(ToolCall(c.id, c.name, None, c.text) for c in answer.calls if c.name)
+
+
+def _what_came_of(repairs: Sequence[Result]) -> str:
+    last, count = repairs[-1], len(repairs)
+    tries = "One more request" if count == 1 else f"The last of {count} more requests"
+    cap, status = last.attempt.request.cap, last.reply.status
+    if status is None:
+        return f" {tries} got no response from {last.record.upstream or 'the server'}."
+    if last.fate is Fate.UNJOINED:
+        result = "did not join"
+    elif last.fate is Fate.LOST_PROMPT:
+        result = f"was counted as only {last.reader.prompt_tokens():,} tokens of input"
+    else:
+        result = f"ended in {last.ending.summary}{'' if last.reply.answered else f', HTTP {status}'}"
+    return f" {tries}{f', with a budget of {cap:,},' if cap else ''} {result}."
+
+
+def with_totals(
+    ending: Ending,
+    outcome: Outcome,
+    results: Sequence[Result],
+    request: Request,
+    policy: Policy,
+    *,
+    dialect: str,
+    streamed: bool,
+    ids: CallIds | None,
+    clock_time: float,
+    began_at: float,
+    now: float,
+) -> Ending:
     """Adds the attempts, their summed usage, and the record for telemetry."""
-    attempts = call.attempts
-    first = attempts[0]
-    records = tuple([attempt.record() for attempt in attempts])
-    first_token = next((a.first_token for a in attempts if a.first_token is not None), None)
+    first = results[0].ending if results else ending
+    readers = [result.reader for result in results]
+    first_token = next((r.reply.first_token for r in results if r.reply.first_token), None)
     record = CallRecord(
-        time=call.clock_time,
-        id=_name(first.reader.id),
-        ids=call.ids,
-        label=call.policy.label,
-        upstream=call.request.route.upstream,
-        model=_name(call.request.model or first.reader.model),
-        dialect=first.reader.dialect,
-        stream=call.streaming,
+        time=clock_time,
+        id=_name(readers[0].id if readers else None),
+        ids=ids,
+        label=policy.label,
+        upstream=(results[0].record.upstream if results else None) or request.route.upstream,
+        model=_name(request.model or (readers[0].model if readers else None)),
+        response_model=_name(readers[0].model if readers else None),
+        dialect=dialect,
+        stream=streamed,
         outcome=outcome,
-        first_finish=first.ending.finish,
-        first_cause=first.ending.cause,
+        first_finish=first.finish,
+        first_cause=first.cause,
         finish=ending.finish,
         cause=ending.cause,
         raw=ending.raw,
-        rule=first.ending.rule,
+        rule=first.rule,
         categories=ending.categories,
         whitespace_stop=ending.advice is WHITESPACE_STOP,
-        first_token=None if first_token is None else first_token - first.sent_at,
-        longest_gap=max([a.longest_gap for a in attempts]) if call.streaming else None,
-        duration=now - first.sent_at,
-        attempts=records,
+        first_token=None if first_token is None else first_token - began_at,
+        longest_gap=max([r.reply.longest_gap for r in results], default=0.0) if streamed else None,
+        duration=now - began_at,
+        attempts=tuple([result.record for result in results]),
     )
-    endings = tuple([attempt.ending for attempt in attempts])
-    usage = ending.usage if len(attempts) == 1 else sum((e.usage for e in endings), Usage())
+    endings = tuple([result.ending for result in results])
+    usage = sum((result.ending.usage for result in billed(results)), Usage())
     return structs.replace(ending, usage=usage, attempts=endings, record=record)
+
+
+def billed(results: Sequence[Result]) -> list[Result]:
+    """One result for each generation. A stream that was reattached reports all of its own."""
+    return list({id(result.reader): result for result in results}.values())
 
 
 def _name(value: object) -> str | None:

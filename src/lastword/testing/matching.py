@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lastword.repair.seams.calls import ASK_AGAIN
 from lastword.repair.seams.continuation import PROBE_PREFILL, PROBE_QUESTION
 from lastword.repair.seams.landmarks import shared_length
 from lastword.testing.dialects.composer import Composer, Message
@@ -171,6 +172,8 @@ def _continues(progress: Progress, messages: list[Message]) -> Match | None:
     start = _reach(text, said)
     # After a reply that strayed, what was said is no longer the start of the text.
     reach = start or (len(said) if text[:_OPENING] in said else 0)
+    if last.text.startswith(ASK_AGAIN):
+        return Match(progress, "continue", said, len(text))
     if match := _quoted(progress, last.text, reach):
         return match
     return Match(progress, "continue", said, start) if start and _GO_ON.search(last.text) else None

@@ -5,6 +5,7 @@ from itertools import chain
 from lastword.dialects.anthropic.read import is_server_call
 from lastword.dialects.body import PartsEditor
 from lastword.dialects.writer import BlockType, BlockWriter, Place
+from lastword.framing import Event
 from lastword.jsontext import Json, dig
 
 _TYPES: dict[object, BlockType] = {
@@ -100,6 +101,9 @@ class MessagesWriter(BlockWriter):
 
     def stop_block(self, index: int) -> None:
         self.emit({"type": "content_block_stop", "index": index})
+
+    def is_closing(self, event: Event) -> bool:
+        return event == {"type": "message_stop"}
 
     def _end(self, reason: str) -> None:
         delta = {"stop_reason": reason, "stop_sequence": None}

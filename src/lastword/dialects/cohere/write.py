@@ -15,7 +15,16 @@ def _error_fields(body: Json) -> Json:
     return {"error" if key == "message" else key: value for key, value in body.items()}
 
 
-class CohereWriter(BlockWriter):
+class _ReasonInError(Writer):
+    """Cohere's error is a field of its last event, which has the reason too."""
+
+    error_reason = "ERROR"
+
+    def fail(self, reason: str, body: Json, *, is_own: bool) -> None:
+        self.error_reason = reason if is_own else "ERROR"
+
+
+class CohereWriter(_ReasonInError, BlockWriter):
     """Calls are numbered apart from the content, so they count as outside the blocks."""
 
     CUT = "MAX_TOKENS"
@@ -67,7 +76,7 @@ class CohereWriter(BlockWriter):
         self.emit(DONE)
 
     def error(self, body: Json) -> None:
-        delta = {"finish_reason": "ERROR", "usage": {}, **_error_fields(body)}
+        delta = {"finish_reason": self.error_reason, "usage": {}, **_error_fields(body)}
         self.emit({"type": "message-end", "delta": delta})
 
 
@@ -82,7 +91,7 @@ class CohereEditor(PartsEditor):
             put(later, ("message", "citations"), dig(earlier, "message", "citations") or [])
 
 
-class V1Writer(Writer):
+class V1Writer(_ReasonInError):
     CUT = "MAX_TOKENS"
     FILTERED = "ERROR_TOXIC"
     USAGE_IN_EVENT = ("response", "meta")
@@ -121,7 +130,7 @@ class V1Writer(Writer):
         self.emit({"is_finished": True, **ending, **more})
 
     def error(self, body: Json) -> None:
-        self._end("ERROR", **_error_fields(body))
+        self._end(self.error_reason, **_error_fields(body))
 
 
 class V1Editor(Editor):

@@ -17,6 +17,7 @@ class InteractionsWriter(BlockWriter):
     CUT = "incomplete"
     FILTERED = "failed"
     USAGE_IN_EVENT = ("interaction", "usage")
+    reason_is_last = True
 
     def locate(self, event: Json) -> Place | None:
         index = event.get("index")

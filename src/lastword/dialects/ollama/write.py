@@ -13,6 +13,7 @@ def error_body(status: int, code: str, message: str) -> Json:
 
 class OllamaWriter(Writer):
     CUT = FILTERED = "length"
+    reason_is_last = True
     TEXT: ClassVar[Location] = ("message", "content")
 
     created_at = "1970-01-01T00:00:00Z"

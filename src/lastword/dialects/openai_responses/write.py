@@ -224,6 +224,16 @@ class ResponsesWriter(BlockWriter):
         set_reason(response, reason)
         self.emit({"type": f"response.{response['status']}", "response": response})
 
+    def fail(self, reason: str, body: Json, *, is_own: bool) -> None:
+        if not is_own or reason == "failed":
+            # Codex reads the error here, and ignores the event that follows.
+            reason = "failed"
+            error = {key: body["error"].get(key) for key in ("code", "message")}
+            if not self.started:
+                self.start()
+            self.response = {**self.response, "error": error}
+        self.end(reason)
+
     def error(self, body: Json) -> None:
         # The documented event is flat, but the SDKs raise only on the nested object.
         self.emit({**body["error"], **body, "type": "error"})

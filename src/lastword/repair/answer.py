@@ -1,0 +1,189 @@
+"""The answer that the caller will get, as the attempts build it up."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from msgspec import Struct
+
+from lastword.dialects import Dialect
+from lastword.ending import WHOLE, Cause, Ending, Finish
+from lastword.jsontext import Json
+from lastword.limits import Limits
+from lastword.policy import Policy
+from lastword.repair.attempt import BLOCKED, Reply, Stop, broke_off, has_calls
+from lastword.repair.seams.calls import BegunCall, begun_calls, extend
+from lastword.repair.state import Fate
+
+Feed = Callable[[bytes, float], bytes]
+"""Takes bytes of a body and the time, and returns the bytes that the caller may have now."""
+
+
+class Text(Struct, frozen=True):
+    """The text of one turn, as far as it has come."""
+
+    text: str = ""
+    delivered: int = 0
+    """How many of its characters have been written for the caller, and so must stay."""
+
+
+Part = Text | BegunCall
+
+
+class Answer(ABC):
+    """It owns the parts. Its two kinds turn them into one body, or into one stream.
+
+    The parts are the texts of any turns that the provider paused and took up again, then the text
+    of the open turn, and then the tool calls that followed that text.
+    """
+
+    reply: Reply | None = None
+    """The latest one that was read into it."""
+    ending: Ending = Ending(Finish.INTERRUPTED)
+    """That of the latest reply that joined, with the whole choices of earlier ones."""
+
+    def __init__(
+        self, dialect: Dialect, policy: Policy, limits: Limits, parts: Sequence[Part] = (Text(),)
+    ) -> None:
+        self.dialect = dialect
+        self.policy = policy
+        self.limits = limits
+        self.parts = list(parts)
+
+    # What it holds
+
+    @property
+    def turns(self) -> list[Text]:
+        return [part for part in self.parts if isinstance(part, Text)]
+
+    @property
+    def open_turn(self) -> Text:
+        return self.turns[-1]
+
+    @property
+    def calls(self) -> list[BegunCall]:
+        return [part for part in self.parts if isinstance(part, BegunCall)]
+
+    @property
+    def text(self) -> str:
+        return "".join(turn.text for turn in self.turns)
+
+    @property
+    def size(self) -> int:
+        return sum(len(part.text) for part in self.parts)
+
+    @property
+    def can_restart(self) -> bool:
+        """Whether another sample of the open turn could replace it."""
+        return True
+
+    @property
+    def can_keep(self) -> bool:
+        """Whether what it holds could be added to."""
+        return True
+
+    @property
+    def whole_choices(self) -> int:
+        """How many choices a resend need not ask for again."""
+        return 0
+
+    @property
+    def is_visible(self) -> bool:
+        """The caller has part of it."""
+        return False
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why nothing more can be added to what the caller has."""
+        return None
+
+    def is_better_than(self, other: "Answer") -> bool:
+        mine, theirs = ((each.whole_choices, each.can_keep, each.size) for each in (self, other))
+        return self.is_visible or (mine >= theirs and self.ending.finish not in BLOCKED)
+
+    # Taking a reply
+
+    @abstractmethod
+    def begin(self, reply: Reply) -> Feed:
+        """A reply starts to arrive."""
+
+    @abstractmethod
+    def finish_reading(self, *, broke: bool) -> bool:
+        """The response is over. Returns whether it could be of this dialect at all."""
+
+    def take(self, ending: Ending) -> Fate:
+        """Settles the seam of the latest reply, and adds whatever of it joined."""
+        assert self.reply
+        reply, seam = self.reply, self.reply.attempt.seam
+        if seam:
+            self._finish_seam(ending)
+        fate = self._fate_of(reply, ending)
+        joined = fate is Fate.CUT
+        turn, calls = self._add(ending, joined=joined), self.calls
+        if joined:
+            self.ending = self._with_kept_choices(ending)
+            wanted_one = has_calls(reply.reader) or ending.cause is Cause.MALFORMED_TOOL_CALL
+            calls = begun_calls(ending, reply.reader) if wanted_one else []
+            fate = Fate.WHOLE if self.ending.complete else Fate.CUT
+        self.parts = [*self.turns[:-1], turn, *calls]
+        return fate
+
+    def _fate_of(self, reply: Reply, ending: Ending) -> Fate:
+        seam = reply.attempt.seam
+        if reply.lost_prompt():
+            return Fate.LOST_PROMPT
+        if seam is None:
+            return Fate.CUT
+        agrees = extend(self.calls, ending) and not reply.reader.first.has_media
+        if seam.joined and not seam.failed and agrees:
+            return Fate.CUT
+        is_excused = broke_off(ending) and reply.stop is not Stop.UNJOINED
+        return Fate.BROKE_OFF if is_excused else Fate.UNJOINED
+
+    @abstractmethod
+    def _finish_seam(self, ending: Ending) -> None:
+        """Gives the seam the last of the reply."""
+
+    @abstractmethod
+    def _add(self, ending: Ending, *, joined: bool) -> Text:
+        """The open turn with the reply. If that did not join, only with what its seam passed."""
+
+    def _with_kept_choices(self, ending: Ending) -> Ending:
+        return ending
+
+    @abstractmethod
+    def restarted(self) -> Self:
+        """The answer for a resend, which is this one only if the caller has part of it."""
+
+    def settle(self) -> None:
+        """Keeps all of a paused turn, and opens the next."""
+        self.parts = [*self.turns, Text()]
+
+    # Ending it
+
+    @abstractmethod
+    def deliver(self, usage: Json | None) -> None:
+        """Completes it with the latest reply's own ending. `usage` replaces that reply's."""
+
+    @abstractmethod
+    def cut_short(self, ending: Ending, marker: str, usage: Json | None) -> bool:
+        """Completes it without its calls, under a reason that is not a whole one, if it can."""
+
+    def abandon(self, ending: Ending) -> None:  # noqa: B027
+        """An exception follows."""
+
+    @abstractmethod
+    def output(self, *, last: bool) -> bytes:
+        """The bytes that are ready for the caller."""
+
+    def reason_for(self, ending: Ending) -> str:
+        """The provider's reason if it is true, else the dialect's word for such an ending."""
+        if has_true_reason(ending):
+            return str(ending.raw)
+        filtered = ending.finish in BLOCKED
+        return self.dialect.writer.FILTERED if filtered else self.dialect.writer.CUT
+
+
+def has_true_reason(ending: Ending) -> bool:
+    """Whether the provider itself said that the answer is not whole."""
+    return isinstance(ending.raw, str) and ending.rule is None and ending.finish not in WHOLE

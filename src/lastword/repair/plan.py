@@ -1,0 +1,296 @@
+"""Learns from each result, and chooses the next request of a call or says why there is none."""
+
+from collections.abc import Callable
+from typing import ClassVar, cast
+
+from msgspec import structs
+
+from lastword.diagnosis import COUNT_ONLY_RULES
+from lastword.dialects.request import Request
+from lastword.ending import Cause, Ending, Finish
+from lastword.jsontext import loads
+from lastword.policy import OnLength, Policy, Way
+from lastword.repair.actions import ACTIONS, Situation
+from lastword.repair.answer import Answer
+from lastword.repair.attempt import BYTES_PER_TOKEN, Attempt, NoRepair, Result
+from lastword.repair.budget import Budget
+from lastword.repair.memory import Memory, ModelLimits
+from lastword.repair.remedies import Remedy, remedy_for
+from lastword.repair.seams.continuation import PROBE_TOKENS, honours_prefill
+from lastword.repair.state import Fate
+from lastword.repair.upstreams import Upstreams
+
+# 402 and 429: a large cap can exceed the credit, or the tokens allowed in a minute.
+_MAY_BE_OUR_EDIT = (400, 402, 413, 422, 429, 500)
+_TEMPLATE_NOISE = 2  # Tokens by which one prompt's count may vary, as with a date in it.
+_NO_ROOM = "the context window will not hold the next part. Send less input, or set Policy.shrink"
+
+
+class Planner:
+    """It owns the request that repairs are made from, the budget, and what has been tried."""
+
+    def __init__(
+        self, request: Request, first: Ending, policy: Policy, upstreams: Upstreams, memory: Memory
+    ) -> None:
+        self._policy, self._upstreams, self._memory = policy, upstreams, memory
+        self._original = self._base = request
+        """The request for the turn that is open."""
+        size = first.usage.output_tokens or len(first.text.encode()) // BYTES_PER_TOKEN
+        self._budget = Budget(request, size, policy)
+        self._usual_size = request.cap or size
+        self._fault: Result | None = None
+        """The latest result that took the answer as far as it is."""
+        self._remedy = Remedy.AGAIN
+        self._prompt: tuple[int, Request] | None = None
+        """The input tokens of the base request, and the request that they were counted in."""
+        self._prefill: dict[str, bool] = {}
+        """By upstream, where this call has found out."""
+        self._failed: list[str] = []
+        self._taken: list[str] = []
+        self._ran_effects = self._builds_on = self._nearly_whole = self._resent_once = False
+
+    def carry_on_from(self, ending: Ending, now: float) -> None:
+        """The call begins with the text of an earlier one that failed."""
+        self._builds_on = True
+        if ending.finish is Finish.LENGTH:
+            self._remedy = Remedy.MORE_BUDGET
+            self._budget.note_cut(self._base.cap, self._usual_size, self._limits(now))
+
+    # What a result teaches
+
+    def learn(self, result: Result, answer: Answer, now: float) -> None:
+        """Raises NoRepair."""
+        self._budget.charge(result)
+        self._taken.append(result.attempt.action)
+        self._ran_effects |= result.reader.ran_effects
+        if result.grew:
+            self._failed, self._builds_on = [], result.attempt.seam is not None
+        self.LESSONS[result.fate](self, result, answer, now)
+
+    def _after_cut(self, result: Result, answer: Answer, now: float) -> None:
+        ending = answer.ending if result.reply.answered else result.ending
+        self._fault, self._remedy = result, remedy_for(result, ending, self._policy)
+        self._note_prompt(result)
+        match self._remedy:
+            case Remedy.NONE:
+                raise NoRepair
+            case Remedy.MORE_BUDGET:
+                self._note_cut(result, now)
+            case Remedy.LESS_INPUT:
+                self._shrink(result)
+            case Remedy.FEWER_STOPS:
+                fired, stops = ending.stop_sequence, self._base.stops
+                self._base = self._base.with_stops([s for s in stops if fired and s != fired])
+            case Remedy.ONCE_MORE:
+                if self._resent_once:
+                    raise NoRepair
+                self._resent_once = True
+
+    def _after_pause(self, result: Result, answer: Answer, now: float) -> None:
+        if self._taken.count("resume") >= (most := self._policy.max_pauses):
+            raise NoRepair(f"it paused more than Policy.max_pauses ({most}) times")
+        resumed = result.attempt.request.resumed(result.reader)
+        assert resumed
+        cap = self._budget.cap_after_pause(resumed.cap)
+        self._base = resumed.with_cap(cap) if cap and cap != resumed.cap else resumed
+        self._prompt, self._builds_on = None, False
+        self._upstreams.stay()
+
+    def _after_failed_seam(self, result: Result, answer: Answer, now: float) -> None:
+        ending, seam = result.ending, result.attempt.seam
+        if self._remedy is Remedy.ONCE_MORE:
+            raise NoRepair
+        if not (ending.complete or (seam and seam.failed and result.reply.stop)):
+            remedy = remedy_for(result, ending, self._policy)
+            if remedy is Remedy.NONE:
+                raise NoRepair
+            if remedy is Remedy.MORE_BUDGET:
+                self._note_cut(result, now)
+            if remedy is Remedy.LESS_INPUT:
+                self._shrink(result)
+        if result.fate is Fate.UNJOINED:
+            self._failed.append(result.attempt.action)
+        self._nearly_whole = seam is not None and seam.added_nothing
+
+    def _after_lost_prompt(self, result: Result, answer: Answer, now: float) -> None:
+        raise NoRepair(
+            "the server dropped part of the prompt to make room for the repair. Use a larger "
+            "context window, or send less input"
+        )
+
+    def _after_rejection(self, result: Result, answer: Answer, now: float) -> None:
+        problem, request, ending = result.reader.problem, result.attempt.request, result.ending
+        is_cut = ending.finish is Finish.LENGTH and ending.cause is not Cause.CONTEXT_WINDOW
+        if is_cut or not result.attempt.is_repair:
+            return self._after_cut(result, answer, now)
+        if problem is None or problem.meaning.transient or result.attempt.action == "reattach":
+            return
+        is_prefill, upstream = result.attempt.action == "prefill", request.route.upstream
+        prompt = self._prompt[0] if self._prompt else None
+        if prompt and result.attempt.seam and result.attempt.action != "replay":
+            prompt = self._budget.prompt_with_answer(prompt)
+        if result.reply.status not in _MAY_BE_OUR_EDIT or ending.finish is Finish.CONTENT_FILTER:
+            self._try_elsewhere(ending)
+        elif request.corrected(problem) and (cap := request.cap):
+            self._base = self._base.with_cap(cap).corrected(problem) or self._base
+        elif is_prefill and problem.rejects_prefill:
+            self._prefill[upstream] = False
+            self._memory.learn_prefill(request, False, now)
+        elif self._budget.learn_limit(request.cap, prompt, problem, self._limits(now)):
+            pass
+        elif ending.cause is Cause.CONTEXT_WINDOW:
+            self._shrink(result)
+        elif is_prefill:
+            self._prefill[upstream] = False
+        else:
+            self._try_elsewhere(ending)
+
+    def _after_probe(self, result: Result, answer: Answer, now: float) -> None:
+        request, honoured = result.attempt.request, honours_prefill(result.ending.text)
+        self._prefill[request.route.upstream] = honoured
+        if result.reader.first.reason is not None or result.reply.status in (400, 422):
+            self._memory.learn_prefill(request, honoured, now)
+
+    def _after_nothing(self, result: Result, answer: Answer, now: float) -> None:
+        """The server did not take the request, so the same one is due again."""
+
+    LESSONS: ClassVar[dict[Fate, Callable[["Planner", Result, Answer, float], None]]] = {
+        Fate.CUT: _after_cut,
+        Fate.PAUSED: _after_pause,
+        Fate.UNJOINED: _after_failed_seam,
+        Fate.BROKE_OFF: _after_failed_seam,
+        Fate.LOST_PROMPT: _after_lost_prompt,
+        Fate.REJECTED: _after_rejection,
+        Fate.UNAVAILABLE: _after_nothing,
+        Fate.PROBED: _after_probe,
+    }
+
+    def _try_elsewhere(self, ending: Ending) -> None:
+        """A fallback that will not take the request, say for its key, does not end the call."""
+        if ending.finish is not Finish.ERROR or not self._upstreams.drop_fallback():
+            raise NoRepair
+
+    def _note_cut(self, result: Result, now: float) -> None:
+        request = result.attempt.request
+        cap = request.cap_for(result.reader)
+        self._budget.note_cut(cap, result.output_tokens // request.count, self._limits(now))
+
+    def _note_prompt(self, result: Result) -> None:
+        # What a server's own tools fetch is counted as input too, and differs each time.
+        is_plain = not (result.attempt.seam or result.reader.first.has_server_tools)
+        if self._prompt is None and is_plain and (tokens := result.reader.prompt_tokens()):
+            self._prompt = tokens, result.attempt.request
+
+    def _shrink(self, result: Result) -> None:
+        if self._policy.shrink is None or self._base.has_effects:
+            raise NoRepair(_NO_ROOM if result.attempt.seam else "")
+        original = self._base.encode()
+        try:
+            smaller = self._policy.shrink(loads(original))
+        except Exception as error:
+            raise NoRepair(f"Policy.shrink raised {type(error).__name__}") from error
+        if not isinstance(smaller, dict) or smaller == loads(original):
+            raise NoRepair("Policy.shrink returned no smaller request")
+        self._base, self._prompt = self._base.with_fields(smaller), None
+
+    # What to send
+
+    def resumption(self) -> Attempt:
+        """The request by which the provider takes a paused turn up again."""
+        return Attempt("resume", self._base, watches_loops=self._policy.abort_loops)
+
+    def reattachment(self, result: Result, answer: Answer) -> str | None:
+        """The path of a GET for the rest of a dropped stream. It generates nothing."""
+        if not (result.is_outage and answer.reply and answer.ending.finish is Finish.INTERRUPTED):
+            return None
+        is_latest = result.reply is answer.reply or result.attempt.action == "reattach"
+        if not is_latest or answer.reply.attempt.seam or answer.reply.reader.problem:
+            return None
+        if path := result.attempt.request.reattachment(answer.reply.reader):
+            self._budget.check_requests()
+        return path
+
+    def check_allowed(self, answer: Answer) -> None:
+        """Raises NoRepair if no request that generates may be sent."""
+        if self._base.has_effects:
+            raise NoRepair("the request has effects on the server, so it is never sent twice")
+        if self._ran_effects:
+            raise NoRepair("a tool with effects on the server has run, so nothing is sent twice")
+        if obstacle := answer.obstacle:
+            raise NoRepair(obstacle)
+        self._budget.check_requests()
+
+    def next(self, answer: Answer, now: float) -> Attempt:
+        """Raises NoRepair."""
+        situation = self._situation(answer, now)
+        attempt = next(found for action in ACTIONS if (found := action(situation)))
+        # Under the caller's own cap, repetition is the caller's business.
+        watches = self._budget.has_been_cut or self._policy.abort_loops
+        least = 0 if attempt.action == "probe" else self._least_prompt(attempt.request)
+        return structs.replace(attempt, least_prompt=least, watches_loops=watches)
+
+    def _situation(self, answer: Answer, now: float) -> Situation:
+        budget, limits, request = self._budget, self._limits(now), self._upstreams.adapt(self._base)
+        limit = limits.stated
+        if limit and not self._upstreams.current.fallback:
+            limit = max(limit, self._original.cap or 0)
+        strategy: OnLength = self._policy.on_length
+        if self._remedy is not Remedy.MORE_BUDGET and strategy != "raise_budget":
+            strategy = "auto"
+        cap = budget.cap(limit, choices=request.count - answer.whole_choices)
+        if strategy == "shorten":
+            if budget.tokens_left < self._usual_size:
+                raise budget.shortage(limit, resends=False)
+        elif cap is not None and cap != request.cap:
+            request = request.with_cap(cap)
+        prefill = self._honours_prefill(request, now)
+        continues = strategy == "continue" or self._builds_on
+        return Situation(
+            request=request.for_repair(),
+            answer=answer,
+            reader=self._fault.reader if self._fault else None,
+            remedy=self._remedy,
+            strategy=strategy,
+            ways=self._ways(request, strategy, prefill),
+            needs_probe=prefill is None,
+            failed=tuple(self._failed),
+            # Only a replay can show that the text was whole, or lacked just its full stop.
+            deterministic=request.deterministic or self._nearly_whole,
+            no_resend=None if budget.outgrows_cuts(cap) else budget.shortage(limit, resends=True),
+            prefers_resend=self._policy.on_length == "raise_budget"
+            or (not continues and budget.is_worth_resending(cap, limits)),
+            usual_size=self._usual_size,
+            taken=tuple(self._taken),
+        )
+
+    def _ways(self, request: Request, strategy: OnLength, prefill: bool | None) -> frozenset[Way]:
+        ways = set(cast("frozenset[Way]", self._policy.seams))
+        if strategy == "raise_budget" and self._remedy is Remedy.MORE_BUDGET:
+            ways &= {"replay"}
+        if prefill is False or (prefill is None and not self._budget.affords_probe(PROBE_TOKENS)):
+            ways.discard("prefill")
+        # If only a count suggests a cut, the text may be whole, and a model that is asked for more
+        # will write more.
+        if not request.can_instruct or (self._fault and self._fault.ending.rule in COUNT_ONLY_RULES):
+            ways -= {"quote", "parts"}
+        return frozenset(ways)
+
+    def _honours_prefill(self, request: Request, now: float) -> bool | None:
+        answers = (
+            self._prefill.get(request.route.upstream),
+            request.honours_prefill(),
+            self._memory.honours_prefill(request, now),
+        )
+        return next((answer for answer in answers if answer is not None), None)
+
+    def _limits(self, now: float) -> ModelLimits:
+        return self._memory.limits(self._upstreams.adapt(self._original), now)
+
+    def _least_prompt(self, request: Request) -> int:
+        if self._prompt is None:
+            return 0
+        tokens, counted_in = self._prompt
+        if (request.route.upstream, request.model) != (counted_in.route.upstream, counted_in.model):
+            return tokens // 2  # Another tokeniser and template count differently.
+        # Some servers count the prompt once for each choice.
+        return tokens * request.count // counted_in.count - _TEMPLATE_NOISE

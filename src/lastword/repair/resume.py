@@ -1,0 +1,36 @@
+"""Carrying on, in a later call, from the text that a failed one paid for."""
+
+from hashlib import sha256
+
+import msgspec
+
+from lastword.dialects.request import Request
+from lastword.ending import Cause, Ending, Finish
+from lastword.jsontext import Json
+from lastword.repair.answer import Part, Text
+from lastword.repair.seams.calls import begun_calls
+
+_CAN_GO_ON = (Finish.LENGTH, Finish.INTERRUPTED, Finish.ERROR)
+_UNSOUND = (Cause.REPETITION_LOOP, Cause.MALFORMED_TOOL_CALL)
+
+
+def fingerprint(request: Request) -> str:
+    """A digest of what was asked, which is the same under another cap, streamed or not."""
+    bare = request
+    for place in (*request.CAP, *request.STREAMING):
+        if place[0] in bare.fields:
+            bare = bare.with_value(place, None)
+    fields: Json = {key: value for key in bare.fields if (value := bare.get(key)) != {}}
+    text = ascii(msgspec.to_builtins([request.model, fields], order="sorted"))
+    return sha256(text.encode()).hexdigest()
+
+
+def parts_to_resume(ending: Ending | None, request: Request) -> list[Part] | None:
+    """What `request` can go on from; None if it is another request, or must begin again."""
+    if ending is None or ending.finish not in _CAN_GO_ON or ending.cause in _UNSOUND:
+        return None
+    if ending.choices or ending.refusal or not (ending.text.strip() or ending.tool_calls):
+        return None
+    if request.has_effects or ending.fingerprint != fingerprint(request):
+        return None
+    return [Text(ending.text), *(begun_calls(ending) if ending.tool_calls else ())]

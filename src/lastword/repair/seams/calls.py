@@ -1,0 +1,114 @@
+"""Tool calls that were cut after some text: asking for them again, and checking that they agree.
+
+The caller has read text that announces those calls, so other calls must not run in their place.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from lastword.dialects.reader import Reader
+from lastword.ending import Cause, Ending, ToolCall
+from lastword.jsontext import loads, parses
+from lastword.repair.seams.base import Seam
+
+ASK_AGAIN = (
+    "Your turn was cut off, and none of its tool calls was run. Make them again now, with no "
+    "other text: the same tools in the same order, each with its arguments in full."
+)
+_BEGUN = " They must begin exactly as they did:\n"
+
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|[\[\]{}:,]|[^\s"\[\]{}:,]++', re.DOTALL)
+_HALF_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\ufffd*\Z")
+_LONGEST_ESCAPE = 16
+
+
+class BegunCall(Struct, frozen=True):
+    """A tool call as far as it came. Calls are held, so the caller has none of it."""
+
+    name: str
+    """Empty if not even that came."""
+    text: str
+    """Its arguments."""
+    id: str | None = None
+
+
+def begun_calls(ending: Ending, reader: Reader | None = None) -> list[BegunCall]:
+    """The calls of a turn that was to have some."""
+    calls = [BegunCall(call.name, call.raw_arguments, call.id) for call in ending.tool_calls]
+    if not calls:
+        return [BegunCall("", "")]
+    last, read = calls[-1], list(reader.first.calls.values()) if reader else []
+    if ending.cause is Cause.MALFORMED_TOOL_CALL:
+        # No valid call could begin as a malformed one does.
+        return [
+            call if parses(call.text) else BegunCall(call.name, _valid_start(call.text), call.id)
+            for call in calls
+        ]
+    if parses(last.text) and (ending.rule or (read and read[-1].unfinished)):
+        # The brackets were closed by the server or the reader, and not by the model.
+        calls[-1] = BegunCall(last.name, last.text.rstrip("}] \n").removesuffix('"'), last.id)
+    return calls
+
+
+def instruction_for(begun: Sequence[BegunCall]) -> str:
+    lines = [f"{call.name} {call.text}" for call in begun if call.name]
+    return ASK_AGAIN + (_BEGUN + "\n".join(lines) if lines else "")
+
+
+class CallsOnly(Seam):
+    """The seam of a reply that was asked for calls alone. Any text in it is left out."""
+
+    def feed(self, text: str) -> str:
+        return ""
+
+    def finish(self, whole: bool, *, calls_follow: bool = False) -> str:
+        self.joined = calls_follow
+        return ""
+
+
+def extend(begun: Sequence[BegunCall], ending: Ending) -> bool:
+    """Whether the reply has the same tools in order, with the arguments as far as they had come."""
+    pairs = zip_longest(begun, ending.tool_calls[: len(begun)])
+    return all(not old.name or (new is not None and _extends(old, new)) for old, new in pairs)
+
+
+def _extends(old: BegunCall, new: ToolCall) -> bool:
+    if new.name != old.name:
+        return False
+    if new.raw_arguments.startswith(old.text):
+        return True
+    if parses(old.text):
+        return bool(loads(old.text) == new.arguments)
+    # Compared token by token, since white space and escapes may be written another way.
+    *whole, last = _TOKEN.findall(old.text) or [""]
+    tokens = [found[0] for found, _ in zip(_TOKEN.finditer(new.raw_arguments), [*whole, last], strict=False)]
+    if len(tokens) <= len(whole) or list(map(_value, whole)) != list(map(_value, tokens[:-1])):
+        return False
+    if last[:1] == '"' and not parses(last):
+        return tokens[-1][:1] == '"' and _string_so_far(tokens[-1]).startswith(_string_so_far(last))
+    return tokens[-1].startswith(last) or _value(last) == _value(tokens[-1])
+
+
+def _value(token: str) -> object:
+    return (loads(token),) if token[:1] == '"' and parses(token) else token
+
+
+def _string_so_far(token: str) -> str:
+    """What a string has said, whether or not it is closed."""
+    half = _HALF_ESCAPE.search(token, max(0, len(token) - _LONGEST_ESCAPE))
+    for closed in (token, token[: half.start() if half else None] + '"', token + '"'):
+        if parses(closed):
+            return str(loads(closed))
+    return token
+
+
+def _valid_start(arguments: str) -> str:
+    """Malformed arguments up to the end of their last whole value."""
+    end = 0
+    for comma in re.finditer(r",\s*\"", arguments[:4096]):
+        if parses(arguments[: comma.start()] + "}"):
+            end = comma.start()
+    return arguments[:end]

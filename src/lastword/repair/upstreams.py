@@ -1,0 +1,144 @@
+"""Which server takes a call's next request, and whether repairs may be sent to it at all."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from lastword.dialects.request import Request
+from lastword.ending import Cause
+from lastword.policy import Fallback
+from lastword.repair.attempt import NoRepair, Result
+from lastword.repair.memory import Memory
+from lastword.repair.state import Fate
+from lastword.repair.steps import Target
+
+MOST_FAILURES = 30
+"""Failed repairs after which an upstream gets no more, apart from a trial now and then."""
+_TRIAL_EVERY = 2.0
+_FORGIVEN_AFTER = 10.0
+_AVOIDED_FOR = 2.0
+_FAILURES_IN_A_WAIT = 3
+
+
+class Upstream(NamedTuple):
+    """One server: the caller's own, a replica of it with its `url`, or a `fallback`."""
+
+    origin: str
+    url: str | None = None
+    fallback: Fallback | None = None
+
+
+class Upstreams:
+    """It owns a call's list of servers. The first in it is the one in use."""
+
+    def __init__(
+        self,
+        request: Request,
+        replicas: Sequence[str],
+        fallbacks: Sequence[Fallback],
+        memory: Memory,
+        now: float,
+    ) -> None:
+        self._memory = memory
+        self._servers = [Upstream(_origin(url), url) for url in replicas]
+        if replicas:
+            healthy = [each for each in self._servers if not self._is_down(each, now)]
+            start = next(memory.turns) % (len(healthy) or 1)
+            others = [each for each in self._servers if each not in healthy]
+            self._servers = healthy[start:] + healthy[:start] + others
+        else:
+            self._servers.append(Upstream(request.route.upstream))
+        self._servers += [Upstream(_origin(each.url), None, each) for each in fallbacks]
+        self._untried = len(self._servers) - 1
+        self._saw_outage = False
+
+    @property
+    def current(self) -> Upstream:
+        return self._servers[0]
+
+    @property
+    def has_untried(self) -> bool:
+        return self._untried > 0
+
+    def adapt(self, request: Request) -> Request:
+        """The request as the current server takes it."""
+        to = self.current.fallback
+        return request.moved_to(to.url, to.api_key, to.model)[2] if to else request
+
+    def target(self, request: Request, path: str = "") -> Target:
+        """Where the caller's `request`, or an edit of it, goes. A `path` is for a GET."""
+        origin, url, to = self.current
+        headers = None
+        if to:
+            url, headers, _ = request.moved_to(to.url, to.api_key, to.model)
+        return Target(origin + path, "GET", headers) if path else Target(url, None, headers)
+
+    def move_on(self) -> bool:
+        """Turns to the next server. Returns whether this call has not failed there yet."""
+        self._servers.append(self._servers.pop(0))
+        self._untried -= 1
+        return self._untried >= 0
+
+    def drop_fallback(self) -> bool:
+        """Gives up the current server, if it is a fallback and not the last that is left."""
+        if not (self.current.fallback and len(self._servers) > 1):
+            return False
+        del self._servers[0]
+        self._untried -= 1
+        return True
+
+    def stay(self) -> None:
+        """From now on the turn has state on the current server."""
+        self._servers, self._untried = self._servers[:1], 0
+
+    def admit(self, now: float) -> None:
+        """Makes the current server one that takes repairs. Raises NoRepair."""
+        for _ in range(len(self._servers)):
+            health = self._memory.health(self.current.origin, now)
+            if health.failures < MOST_FAILURES or now - health.failed_at > _FORGIVEN_AFTER:
+                return
+            if now - max(health.tried_at, health.failed_at) >= _TRIAL_EVERY:
+                health.tried_at = now
+                return
+            self.move_on()
+        raise NoRepair(
+            "repairs on this upstream keep failing, so its repair budget is spent. One is tried "
+            f"every {_TRIAL_EVERY:g} s, and repair comes back when that works"
+        )
+
+    def note(self, result: Result, now: float) -> None:
+        """Counts a result for or against the current server."""
+        health = self._memory.health(self.current.origin, now)
+        failed = result.is_outage and result.ending.cause is not Cause.RATE_LIMIT
+        if failed:
+            health.down_at = now
+        # A server that is restarting must not lose its repairs, so that counts only in `give_up`.
+        if not result.attempt.is_repair or result.fate is Fate.UNAVAILABLE:
+            return
+        if failed and (result.reply.status or 500) // 100 != 4:
+            self._saw_outage = True
+            self._count(1, now)
+        elif result.fate is Fate.UNJOINED:
+            # Such a reply is closed early, before it can show that it too would have dropped.
+            self._count(int(self._saw_outage), now)
+        elif result.reply.answered:
+            health.failures //= 2
+
+    def give_up(self, last: Result, now: float) -> None:
+        """The call will wait no longer."""
+        if last.fate is Fate.UNAVAILABLE:
+            self._count(_FAILURES_IN_A_WAIT, now)
+
+    def _count(self, failures: int, now: float) -> None:
+        health = self._memory.health(self.current.origin, now)
+        if failures:
+            earlier = 0 if now - health.failed_at > _FORGIVEN_AFTER else health.failures
+            health.failures, health.failed_at = min(MOST_FAILURES, earlier + failures), now
+
+    def _is_down(self, server: Upstream, now: float) -> bool:
+        return now - self._memory.health(server.origin, now).down_at < _AVOIDED_FOR
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
