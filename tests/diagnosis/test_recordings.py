@@ -102,6 +102,7 @@ def read_in_pieces(record, body, rng, most):
     dialect = DIALECTS[record["dialect"]]
     request = dialect.request(json.dumps(record["request"] or {}).encode())
     call = Call(dialect, request, lastword.Policy.observe(), now=0, clock_time=0)
+    call.start()
     call.begin(200, {"content-type": "text/event-stream"}, 0)
     at = 0
     while at < len(body) and not call.over:

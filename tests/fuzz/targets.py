@@ -97,7 +97,8 @@ def calls(data):
     memory.forget()
     call = Call(dialect, request, policy, now=0, clock_time=0)
     responses = data[1:].split(NEXT_ATTEMPT)
-    for number in range(policy.max_requests + policy.max_pauses):
+    call.start()
+    for number in range((policy.max_requests or 4) + policy.max_pauses):
         call.begin(200, {}, 0)
         if not call.over:
             call.feed(responses[number % len(responses)], 0)

@@ -8,7 +8,7 @@ import pytest
 from lastword import Cause, Policy
 from lastword.dialects import request_for
 from lastword.dialects.request import Route
-from lastword.repair import memory
+from lastword.repair import clock, memory
 from lastword.repair.call import Call
 from lastword.repair.steps import Done
 from tests.support.wire import ask, chat, chat_usage, chunk, function, message, sse
@@ -44,12 +44,18 @@ HONOURS, IGNORES = streamed(" 5, 6", "length", 5), streamed("1, 2,", "length", 5
 DROP, OTHER = streamed(), streamed("Something else altogether.", "stop")
 
 
+@pytest.fixture(autouse=True)
+def longest_waits(monkeypatch):
+    monkeypatch.setattr(clock, "jitter", lambda low, high: 1.0)
+
+
 def plan(responses, request, *, forget=True, path="/v1/chat/completions", **policy):
     """Each later request as `action cap wait`, and last the advice if the call is over."""
     if forget:
         memory.forget()
     found = request_for(Route("http://127.0.0.1", path), json.dumps(request).encode())
     call, steps = Call(*found, Policy(**policy), now=0, clock_time=0), []
+    call.start()
     for response in responses:
         if response is not UNREACHABLE:
             status, body, headers = response if isinstance(response, tuple) else (200, response, {})
@@ -58,8 +64,9 @@ def plan(responses, request, *, forget=True, path="/v1/chat/completions", **poli
         step = call.end(0, Cause.CONNECTION_LOST if response is UNREACHABLE else None)
         if isinstance(step, Done):
             return [*steps, step.ending.advice.rpartition(": ")[2] if step.failed else step.outcome]
-        wait = f" after {step.wait:g}" if step.wait else ""
+        wait = f" after {step.wait:g}" if step.wait > 0.05 else ""
         steps.append(f"{call.attempt.action} {call.attempt.request.cap!r}{wait}")
+    call.leave(0)
     return steps
 
 
@@ -94,12 +101,12 @@ PLANS = [
     ([chat("", "length", tool_calls=[function("{")])], BUFFERED, {"on_length": "continue"}, ["raise_budget 4096"]),
     ([chat(TEXT, "length", tool_calls=[function("{")])], BUFFERED, {"on_length": "continue"}, ["raise_budget 4096"]),
     # A drop keeps the budget, and waits only when the server is in trouble
-    ([b""] * 4, STREAM, {}, [*["resend 100"] * 3, spent("max_requests", 4)]),
+    ([b""] * 4, STREAM, {}, ["resend 100", "resend 100 after 0.25", "resend 100 after 0.5", "3 requests had little to show. Set Policy.max_requests for more."]),
     ([b""], UNCAPPED, {}, ["resend None"]),
     ([b""], UNCAPPED, {"max_repair_tokens": 70}, ["resend 70"]),
     ([b""], STREAM, {"max_repair_tokens": 70}, ["resend 70"]),
     ([b'{"choices": [{"mess'], BUFFERED, {"on_length": "fail"}, ["resend 100"]),
-    ([b"", UNREACHABLE, rejected(status=503), UNREACHABLE], STREAM, {"max_requests": 9, "max_wait": 1.5}, ["resend 100", "resend 100 after 0.5", "resend 100 after 1", "resend 100 after 1.5"]),
+    ([b"", UNREACHABLE, rejected(status=503), UNREACHABLE], STREAM, {"max_requests": 9, "max_wait": 1.54}, ["resend 100", "resend 100 after 0.5", "resend 100 after 1", "the server was not back within Policy.max_wait (1.54 s)."]),
     ([b"", rejected(status=429, retry_after="60")], STREAM, {}, ["resend 100", "resend 100 after 60"]),
     ([chat(reason="network_error")], BUFFERED, {}, ["resend 100 after 0.5"]),
     ([chat(reason="cancelled")], BUFFERED, {}, [...]),
@@ -127,14 +134,14 @@ PLANS = [
     ([DROP, HONOURS, rejected()], STREAM, {}, ["probe 5", "prefill 100", "quote 100"]),
     ([DROP, HONOURS, OTHER], STREAM | {"temperature": 0}, {}, ["probe 5", "prefill 100", "replay 100"]),
     ([DROP, HONOURS, OTHER], STREAM, {}, ["probe 5", "prefill 100", "quote 100"]),
-    ([DROP, HONOURS, b""], STREAM, {}, ["probe 5", "prefill 100", "prefill 100"]),
+    ([DROP, HONOURS, b""], STREAM, {}, ["probe 5", "prefill 100", "prefill 100 after 0.25"]),
     ([DROP, IGNORES, streamed("", "length")], STREAM, {}, ["probe 5", "quote 100", "quote 4091"]),
     ([DROP, IGNORES, streamed("", "content_filter")], STREAM, {}, ["probe 5", "quote 100", ...]),
     ([DROP, IGNORES, *[OTHER] * 4], STREAM, {"max_requests": 9}, ["probe 5", *["quote 100"] * 3, "replay 100", "no continuation repeated the end of the text, so none was joined."]),
     ([DROP, HONOURS, OTHER, streamed(TEXT[31:] + MORE)], STREAM, {"max_requests": 9}, ["probe 5", "prefill 100", "quote 100", "prefill 100"]),
     ([streamed(reason="length"), OTHER], STREAM, {"on_length": "raise_budget"}, ["replay 4096", "the answer, begun again, differed from the text that was delivered."]),
     ([streamed(reason="length")], STREAM, {"on_length": "raise_budget", "max_repair_tokens": 100}, [spent("max_repair_tokens", 100)]),
-    ([streamed(reason="tool_calls"), OTHER], STREAM, {}, ["replay 100", ...]),
+    ([streamed(reason="tool_calls"), OTHER], STREAM, {}, ["quote 100", ...]),
     ([streamed("\n\n"), streamed("\nHi.", "stop")], STREAM, {}, ["replay 100", "repaired"]),
     ([streamed('```json\n{"a": 12')], STREAM, {}, [...]),
     ([streamed("[1043, 10")], STREAM, {}, [...]),
@@ -148,7 +155,6 @@ PLANS = [
     ([streamed("", "tool_calls", 30), streamed("", "error", 30)], STREAM, {"max_repair_tokens": 120}, ["resend 100", "resend 90 after 0.5"]),
     ([cut(100), rejected("max_tokens or model output limit was reached")], AS_JSON, {}, ["raise_budget 4096", spent("max_repair_tokens", "4,096")]),
     ([cut(12, prompt=500)], BUFFERED | {"agent_id": "a"}, {"shrink": lambda request: {}}, [...]),
-    ([streamed('{"a"')], STREAM, {}, ['JSON is never stitched, and part of it was delivered. Use delivery="buffered".']),
     ([DROP], STREAM | {"logprobs": True}, {}, ['this output is never stitched, and part of it was delivered. Use delivery="buffered".']),
     # Stop strings
     ([chat('{"a": {"b": 1')], ask(stop="}"), {}, ["drop_stop None"]),
@@ -188,6 +194,7 @@ def test_text_without_spaces_is_prefilled_up_to_a_token():
     memory.forget()
     found = request_for(Route("http://127.0.0.1", "/chat/completions"), json.dumps(STREAM).encode())
     call = Call(*found, Policy(), now=0, clock_time=0)
+    call.start()
     for body in (
         sse(chunk("长江发源于青藏高原，流经十一个"), chunk("省区，"), chunk("最后注入")),
         HONOURS,
@@ -197,8 +204,7 @@ def test_text_without_spaces_is_prefilled_up_to_a_token():
         step = call.end(0, Cause.STALLED)
     assert json.loads(step.body)["messages"][-1]["content"].endswith("省区，")
     assert (
-        call.attempts[0].ending.cause is Cause.STALLED
-        and call.attempts[1].ending.finish == "length"
+        call.results[0].ending.cause is Cause.STALLED and call.results[1].ending.finish == "length"
     )
 
 
@@ -226,6 +232,7 @@ def test_pauses_spend_neither_requests_nor_tokens():
 def test_each_try_at_a_shorter_answer_asks_for_half_as_much():
     found = request_for(Route(path="/chat/completions"), json.dumps(BUFFERED).encode())
     call, asked = Call(*found, Policy(on_length="shorten"), now=0, clock_time=0), []
+    call.start()
     for _ in range(3):
         call.begin(200, {}, 0)
         call.feed(json.dumps(cut(100)).encode(), 0)

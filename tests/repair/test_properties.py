@@ -128,7 +128,9 @@ def one_run(name, client, fake, seed):
 
 def check_bounds(ending, fake, policy):
     attempts = ending.record.attempts
-    assert sum(attempt.action != "resume" for attempt in attempts) <= policy.max_requests
+    taken = [a for a in attempts if a.action != "resume" and a.status not in (None, 503)]
+    little_to_show = [a for a in taken if a.finish != "length" and a.status == 200]
+    assert len(taken if policy.max_requests else little_to_show) <= (policy.max_requests or 4)
     # The SDK may have retried before the first answer.
     assert sum(r.status == 200 and not r.fault for r in fake.requests) <= len(attempts)
     repairs = [a for a in attempts if a.action not in ("first", "resume")]

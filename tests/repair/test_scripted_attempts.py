@@ -116,13 +116,19 @@ def test_a_page_in_place_of_an_answer_is_named_and_not_resent(stream):
         post([b"<html>Sign in</html>"], request=ask(stream=stream))
 
 
-def test_a_malformed_repair_fails_closed():
-    events = [{"type": "response.output_text.delta", "output_index": 0, "delta": "Hi."}]
-    request = {"input": "Go", "stream": True}
-    ending = {"type": "response.completed", "response": {"status": "completed"}}
-    broken = sse(*events, {"type": "response.output_item.added", "item": "x"}, ending)
-    with pytest.raises(lastword.IncompleteResponse):
-        post([sse(*events), broken], "/v1/responses", request)
+@pytest.mark.parametrize("broken", ["with_cap", "carry", "merge"])
+def test_a_bug_of_ours_is_named_as_ours_under_the_first_cause(broken, monkeypatch):
+    dialect = DIALECTS["openai-chat"]
+    owner = {"with_cap": dialect.request, "carry": dialect.writer, "merge": type(dialect.editor)}
+    monkeypatch.setattr(owner[broken], broken, lambda *args, **more: None.oops)
+    start, rest = "The tide comes in twice a", " day, and goes out again."
+    bodies = [sse(chunk(start), chunk(None, "length")), sse(chunk(start + rest, "stop"))]
+    fields = {"seams": {"replay"}}
+    if broken == "merge":
+        bodies = [chat(start, "length"), chat(" 5, 6", "length"), chat(" a" + rest)]
+        fields = {"on_length": "continue", "seams": {"prefill"}}
+    with pytest.raises(lastword.Truncated, match="lastword itself failed, with AttributeError"):
+        post(bodies, **fields)
 
 
 def test_a_marked_choice_is_marked_alone():
@@ -149,6 +155,7 @@ def test_a_stream_that_never_ends_is_refused(limits, piece, named):
     call = Call(
         dialect, dialect.request(ask(stream=True)), policy, now=0, clock_time=0, limits=limits
     )
+    call.start()
     call.begin(200, {}, 0)
     reads = next(count for count in range(2000) if not call.feed(piece, 0) and call.over)
     done = call.end(0)

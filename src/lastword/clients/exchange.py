@@ -14,7 +14,7 @@ from lastword.dialects import Dialect
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending
 from lastword.policy import Policy
-from lastword.repair.call import Call
+from lastword.repair.old_face import Call
 from lastword.repair.steps import Done, Send
 
 _LONGEST_NAP = 0.1

@@ -5,6 +5,7 @@ raises NoRepair if it is the only way and cannot be taken. The first in `ACTIONS
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 
@@ -89,7 +90,7 @@ def _repeat_calls(s: Situation) -> Attempt | None:
         request = request.instructed(text, calls.instruction_for(s.answer.calls))
         return Attempt("quote", request, calls.CallsOnly(), len(text))
     if "replay" in s.ways and "replay" not in s.failed:
-        seam = ReplaySeam(text) if text.strip() else calls.CallsOnly()
+        seam: Any = ReplaySeam(text) if text.strip() else calls.CallsOnly()
         return Attempt("replay", s.request, seam, len(text))
     raise NoRepair("no reply had calls that agree with the text that was delivered")
 
@@ -138,8 +139,21 @@ def continued(s: Situation, chosen: Continuation) -> Attempt:
 
 def _seams_for(request: Request, text: str) -> Callable[[Cut, Means], Continuation | None] | None:
     if request.count == 1 and request.can_continue and not opens_structure(text):
-        return continuation.choose
+        return _choose_for_text
     return None
+
+
+def _choose_for_text(cut: Cut, means: Means) -> Continuation | None:
+    """Goes when `continuation.choose` takes these."""
+    chosen: Any = continuation.choose(
+        cut.text,
+        cut.last_piece,
+        prefill="prefill" in means.ways,
+        can_replay="replay" in means.ways,
+        deterministic=means.deterministic,
+        failed=[*means.failed, *(() if "quote" in means.ways else ["quote"] * 9)],
+    )
+    return chosen and Continuation(chosen.action, len(cut.text), *chosen[1:])
 
 
 def _why_unjoined(s: Situation) -> str:
@@ -147,7 +161,7 @@ def _why_unjoined(s: Situation) -> str:
         return "no way to join that Policy.seams and the server allow is safe for this text"
     if set(s.failed) == {"replay"}:
         return "the answer, begun again, differed from the text that was delivered"
-    return "no continuation went on from the end of the text, so none was joined"
+    return "no continuation repeated the end of the text, so none was joined"
 
 
 def _resend(s: Situation) -> Attempt:

@@ -118,6 +118,8 @@ class Result(Struct, frozen=True):
     reply: Reply
     fate: Fate
     ending: Ending
+    verdict: Ending
+    """The same, but with the whole choices that were kept from earlier replies."""
     record: AttemptRecord
     usage: Json | None
     """In the provider's shape."""

@@ -72,15 +72,17 @@ class Budget:
     def _is_free(self, result: Result) -> bool:
         if result.fate is Fate.UNAVAILABLE:
             return True
-        if not result.attempt.is_repair:
+        if self._policy.max_requests or not result.attempt.is_repair:
             return False
         if result.fate is Fate.REJECTED and not result.ending.usage.output_tokens:
-            refused = result.reply.status in (400, 413, 422) and result.ending.finish is Finish.ERROR
+            refused = (
+                result.reply.status in (400, 413, 422) and result.ending.finish is Finish.ERROR
+            )
             self._free_rejections -= refused
             return refused and self._free_rejections >= 0
         is_full = result.output_tokens >= max(_LEAST_PART, _FULL_PART * self._longest_part)
         is_part = result.fate is Fate.CUT and result.ending.finish is Finish.LENGTH and result.grew
-        return self._policy.max_requests is None and is_part and is_full
+        return is_part and is_full
 
     def check_requests(self) -> None:
         if self._requests_left > 0:

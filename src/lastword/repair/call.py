@@ -12,7 +12,7 @@ from typing import ParamSpec, TypeVar
 
 from msgspec import structs
 
-from lastword.diagnosis import error_body, judge
+from lastword.diagnosis import judge
 from lastword.dialects import Dialect
 from lastword.dialects.body import add_usage
 from lastword.dialects.problems import Problem
@@ -28,10 +28,10 @@ from lastword.repair.attempt import BLOCKED, Attempt, NoRepair, Reply, Result, S
 from lastword.repair.buffered import BufferedAnswer
 from lastword.repair.clock import Clock
 from lastword.repair.fates import ending_of_reply, fate_of_reply
-from lastword.repair.memory import LONGEST_PROBE, SHARED, Memory
+from lastword.repair.memory import SHARED, Memory
 from lastword.repair.plan import Planner
 from lastword.repair.resume import fingerprint, parts_to_resume
-from lastword.repair.state import NEXT_STATE, Event, Fate, State
+from lastword.repair.state import JOINED, NEXT_STATE, Event, Fate, State
 from lastword.repair.steps import Done, Send, Then, Wait
 from lastword.repair.streamed import StreamedAnswer
 from lastword.repair.upstreams import Upstreams
@@ -50,7 +50,7 @@ class Call:
     """The caller's response is a stream, whose head can be passed on."""
     _reply: Reply
     _reading: Answer
-    """What takes that reply: the answer, a rival to it, or a scratch one for an error or a probe."""
+    """What takes that reply: the answer, a rival to it, or a scratch one for an error or probe."""
     _planner: Planner | None = None
     _fault: Ending | None = None
     """The first ending that needed a repair."""
@@ -109,6 +109,11 @@ class Call:
         return self._reply.stop is not None
 
     @property
+    def attempt(self) -> Attempt:
+        """The latest one that was sent."""
+        return self._reply.attempt
+
+    @property
     def left(self) -> bool:
         return self.state is State.LEFT
 
@@ -139,7 +144,9 @@ class Call:
         if ending is None or (parts := parts_to_resume(ending, self.request)) is None:
             return self._send_first("first", now)
         self._answer = self._new_answer(streamed=self.request.stream, parts=parts)
-        self._fault = structs.replace(ending, advice="The answer was taken up, and is still not whole.")
+        self._fault = structs.replace(
+            ending, advice="The answer was taken up, and is still not whole."
+        )
         self._planner = self._plan_from(ending)
         self._planner.carry_on_from(ending, now)
         return self.wake(now)
@@ -211,7 +218,7 @@ class Call:
         return answer if goes_on else answer.restarted()
 
     def _editing(self, edit: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> T | None:
-        """If our own editing fails in the middle of a repair, the call ends with its first fault."""
+        """If our own editing fails during a repair, the call ends with its first fault."""
         try:
             return edit(*args, **keywords)
         except WRONG_SHAPE as error:
@@ -257,7 +264,9 @@ class Call:
         reply = self._reply
         streamed = self.streaming and reply.answered and fate is not Fate.PROBED
         record = reply.record(ending, self._upstreams.current.origin, now, streamed=streamed)
-        self.results.append(result := Result(reply, fate, ending, record, reply.reader.usage, grew))
+        verdict = self._reading.ending if fate in JOINED else ending
+        result = Result(reply, fate, ending, verdict, record, reply.reader.usage, grew)
+        self.results.append(result)
         return result
 
     # Choosing the next step
@@ -270,7 +279,7 @@ class Call:
         if result.fate is Fate.WHOLE:
             return self._untouched("repaired" if len(self.results) > 1 else "whole", now, broke)
         if reply.answered:
-            wanted = passing.outcome_if_wanted(result, result.ending, request, self.policy)
+            wanted = passing.outcome_if_wanted(result, request, self.policy)
             return wanted and self._untouched(wanted, now, broke)
         is_late = result.ending.cause is Cause.STALLED and self._clock.ran_out(reply, now)
         if len(self.results) == 1 and reply.status:
@@ -300,11 +309,11 @@ class Call:
     def _after(self, result: Result, now: float) -> Step:
         if result.fate is Fate.WHOLE:
             return self._deliver("repaired", now)
-        if result.attempt.is_repair and result.fate in (Fate.CUT, Fate.PAUSED):
-            ending = self._reading.ending
-            if wanted := passing.outcome_if_wanted(result, ending, self.request, self.policy):
-                self._answer = self._reading
-                return self._deliver(wanted, now)
+        if result.fate in JOINED and (
+            wanted := passing.outcome_if_wanted(result, self.request, self.policy)
+        ):
+            self._answer = self._reading
+            return self._deliver(wanted, now)
         if result.fate is not Fate.PAUSED:
             self._fault = self._fault or result.ending
         if result.reply.stop is Stop.TOO_LATE or result.ending.cause is Cause.STALLED:
@@ -312,7 +321,7 @@ class Call:
         if reason := passing.why_final(result):
             raise NoRepair(reason)
         planner = self._planner = self._planner or self._plan_from(result.ending)
-        planner.learn(result, self._answer, now)
+        planner.learn(result, now)
         if result.fate is Fate.PAUSED:
             self._answer.settle()
             return self._send(planner.resumption(), now)
@@ -360,7 +369,9 @@ class Call:
     def _send(self, attempt: Attempt, now: float, wait: float = 0.0, path: str = "") -> Send:
         """With a `path`, it is a GET."""
         out, target = self._output(now), self._upstreams.target(self.request, path)
-        body = b"" if path else None if attempt.request is self.request else attempt.request.encode()
+        body = (
+            b"" if path else None if attempt.request is self.request else attempt.request.encode()
+        )
         if attempt.is_repair and body is None:
             body = self.request.encode()  # So that it loses the first one's idempotency key.
         self._on(Event.SEND)
@@ -402,7 +413,9 @@ class Call:
         """No server answered, so the caller gets what its own did."""
         first = self.results[0]
         then = Then.CLOSE if first.reply.status else Then.RERAISE
-        return self._done(self._first_error, first.ending, "passed", now, then, first.reply, edited=False)
+        return self._done(
+            self._first_error, first.ending, "passed", now, then, first.reply, edited=False
+        )
 
     def _deliver(self, outcome: Outcome, now: float) -> Done:
         answer = self._answer
@@ -415,17 +428,22 @@ class Call:
     def _give_up(self, obstacle: NoRepair, now: float) -> Done:
         answer, policy, results = self._answer, self.policy, self.results
         self._fault = self._fault or next(r.ending for r in results[::-1] if not r.ending.complete)
-        if self._fault.cause is Cause.CONTEXT_WINDOW and len(results) == 1 and not self._head:
-            if not (policy.resume or passing.is_from_gateway(self._reply)):
-                return self._untouched("passed", now, None)
+        is_first_error = len(results) == 1 and not (self._head or results[0].attempt.is_repair)
+        if is_first_error and self._fault.cause is Cause.CONTEXT_WINDOW and policy.shrink:
+            return self._untouched("passed", now, None)  # `shrink` did not help.
         ending = summary.failure(results, self._fault, answer, obstacle)
-        if all(result.fate is not Fate.LOST_PROMPT for result in results) and len(answer.turns) == 1:
+        if (
+            all(result.fate is not Fate.LOST_PROMPT for result in results)
+            and len(answer.turns) == 1
+        ):
             ending = structs.replace(ending, fingerprint=fingerprint(self.request))
         head = self._head or (results[0].reply if results else None)
         with suppress(*WRONG_SHAPE):  # Then only the exception is left.
             marker = policy.marker if policy.on_incomplete == "mark" else ""
             usage = self._usage() if len(results) > 1 else None
-            if policy.on_incomplete != "raise" and answer.cut_short(self._told(ending), marker, usage):
+            if policy.on_incomplete != "raise" and answer.cut_short(
+                self._told(ending), marker, usage
+            ):
                 return self._done(answer.output(last=True), ending, "marked", now, Then.CLOSE, head)
             answer.abandon(ending)
         return self._done(answer.output(last=True), ending, "raised", now, Then.RAISE, head)
@@ -435,7 +453,9 @@ class Call:
         return self._answer.ending if self._answer.ending.finish in BLOCKED else ending
 
     def _usage(self) -> Json | None:
-        total: Json | None = reduce(add_usage, (r.usage for r in summary.billed(self.results)), None)
+        total: Json | None = reduce(
+            add_usage, (r.usage for r in summary.billed(self.results)), None
+        )
         return total
 
     def _done(
@@ -451,7 +471,9 @@ class Call:
     ) -> Done:
         self._on(Event.FINISH)
         status, headers = (head.status, head.headers) if head else (None, {})
-        return Done(out, self._with_totals(ending, outcome, now), outcome, then, status, headers, edited)
+        return Done(
+            out, self._with_totals(ending, outcome, now), outcome, then, status, headers, edited
+        )
 
     def _with_totals(self, ending: Ending, outcome: Outcome, now: float) -> Ending:
         return summary.with_totals(

@@ -31,7 +31,10 @@ class Clock:
     def times(self, reply: Reply) -> bool:
         """Whether any limit applies to this reply."""
         applies = self._watches_stream or self._policy.deadline
-        return bool(applies or (self._timeout and reply.attempt.action != "first")) and not self._policy.observing
+        return (
+            bool(applies or (self._timeout and reply.attempt.action != "first"))
+            and not self._policy.observing
+        )
 
     def _call_limits(self, spoke_at: float | None) -> list[tuple[float, str]]:
         """When each limit on the whole call runs out, and its name."""
@@ -78,7 +81,9 @@ class Clock:
 
     def wait_for_probe(self) -> float:
         """Spends a short wait for another call's probe; 0 if no waiting is left."""
-        wait = min(max(_LEAST_NAP, self._waited / 4), _LONGEST_NAP, self._policy.max_wait - self._waited)
+        wait = min(
+            max(_LEAST_NAP, self._waited / 4), _LONGEST_NAP, self._policy.max_wait - self._waited
+        )
         self._waited += max(0.0, wait)
         return max(0.0, wait)
 
@@ -91,16 +96,18 @@ class Clock:
             if self._waited >= max_wait and self._refusals >= _LEAST_TRIES:
                 raise NoRepair(f"the server was not back within Policy.max_wait ({max_wait:g} s)")
         left = max(0.0, max_wait - self._waited)
-        if asked is not None and asked > left:
+        if asked is not None and asked > left + _SLACK:
             raise NoRepair(
                 f"the provider asks for a wait of {asked:g} s, which is more than is left of "
                 f"Policy.max_wait ({max_wait:g} s)"
             )
         if not (result.reply.answered and result.ending.finish is Finish.INTERRUPTED):
-            self._step = max(self._step, 1)  # Only a dropped stream is taken up almost at once.
+            self._step = max(self._step, 2)  # Only a dropped stream is taken up almost at once.
+        elif result.grew:
+            self._step = 0
         backoff = _BACKOFF[min(self._step, len(_BACKOFF) - 1)] * jitter(0.5, 1.0)
         self._step += 1
-        wait = min(left, max(backoff, (asked or 0.0) * jitter(1.0, 1.1)))
+        wait = max(asked or 0.0, min(left, max(backoff, (asked or 0.0) * jitter(1.0, 1.1))))
         self._waited += wait
         return wait
 

@@ -45,7 +45,7 @@ class Holdback:
         self.attach(reply)
 
     def attach(self, reply: Reply) -> None:
-        """Takes a response's bytes from their start. The server may resume a stream in a new one."""
+        """Takes a response's bytes from their start. A stream may be resumed in a new one."""
         self.reply, self.reader = reply, reply.reader
         self._framer: Framer | None = None
         self._head = b""

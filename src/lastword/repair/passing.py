@@ -59,17 +59,16 @@ def why_final(result: Result) -> str | None:
     return None
 
 
-def outcome_if_wanted(
-    result: Result, ending: Ending, original: Request, policy: Policy
-) -> Outcome | None:
-    """`accepted` or `observed`, if each fault in the answer's ending is one to deliver as it is."""
-    if result.reply.stop is Stop.ABORTED and not (policy.observing and result.record.last_gap is not None):
+def outcome_if_wanted(result: Result, original: Request, policy: Policy) -> Outcome | None:
+    """`accepted` or `observed`, if each fault of the result is one to deliver as it is."""
+    is_passing_on = policy.observing and result.attempt.request.stream
+    if result.reply.stop is Stop.ABORTED and not is_passing_on:
         return None
     if result.attempt.is_repair and result.fate is Fate.PAUSED:
         return None  # The client could not take up a request that it did not send.
     outcome: Outcome = "accepted"
     withholds_calls = has_calls(result.reader) and policy.delivery != "live"
-    for fault in faults_of(ending):
+    for fault in faults_of(result.verdict):
         if fault.cause is Cause.PENDING or original.asked_for(fault, result.reader):
             continue
         if not policy.accepts(fault) or withholds_calls:

@@ -12,7 +12,7 @@ from lastword.jsontext import loads
 from lastword.policy import OnLength, Policy, Way
 from lastword.repair.actions import ACTIONS, Situation
 from lastword.repair.answer import Answer
-from lastword.repair.attempt import BYTES_PER_TOKEN, Attempt, NoRepair, Result
+from lastword.repair.attempt import BYTES_PER_TOKEN, Attempt, NoRepair, Result, Stop
 from lastword.repair.budget import Budget
 from lastword.repair.memory import Memory, ModelLimits
 from lastword.repair.remedies import Remedy, remedy_for
@@ -58,18 +58,17 @@ class Planner:
 
     # What a result teaches
 
-    def learn(self, result: Result, answer: Answer, now: float) -> None:
+    def learn(self, result: Result, now: float) -> None:
         """Raises NoRepair."""
         self._budget.charge(result)
         self._taken.append(result.attempt.action)
         self._ran_effects |= result.reader.ran_effects
         if result.grew:
             self._failed, self._builds_on = [], result.attempt.seam is not None
-        self.LESSONS[result.fate](self, result, answer, now)
+        self.LESSONS[result.fate](self, result, now)
 
-    def _after_cut(self, result: Result, answer: Answer, now: float) -> None:
-        ending = answer.ending if result.reply.answered else result.ending
-        self._fault, self._remedy = result, remedy_for(result, ending, self._policy)
+    def _after_cut(self, result: Result, now: float) -> None:
+        self._fault, self._remedy = result, remedy_for(result, self._policy)
         self._note_prompt(result)
         match self._remedy:
             case Remedy.NONE:
@@ -79,14 +78,14 @@ class Planner:
             case Remedy.LESS_INPUT:
                 self._shrink(result)
             case Remedy.FEWER_STOPS:
-                fired, stops = ending.stop_sequence, self._base.stops
+                fired, stops = result.verdict.stop_sequence, self._base.stops
                 self._base = self._base.with_stops([s for s in stops if fired and s != fired])
             case Remedy.ONCE_MORE:
                 if self._resent_once:
                     raise NoRepair
                 self._resent_once = True
 
-    def _after_pause(self, result: Result, answer: Answer, now: float) -> None:
+    def _after_pause(self, result: Result, now: float) -> None:
         if self._taken.count("resume") >= (most := self._policy.max_pauses):
             raise NoRepair(f"it paused more than Policy.max_pauses ({most}) times")
         resumed = result.attempt.request.resumed(result.reader)
@@ -96,12 +95,12 @@ class Planner:
         self._prompt, self._builds_on = None, False
         self._upstreams.stay()
 
-    def _after_failed_seam(self, result: Result, answer: Answer, now: float) -> None:
+    def _after_failed_seam(self, result: Result, now: float) -> None:
         ending, seam = result.ending, result.attempt.seam
         if self._remedy is Remedy.ONCE_MORE:
             raise NoRepair
-        if not (ending.complete or (seam and seam.failed and result.reply.stop)):
-            remedy = remedy_for(result, ending, self._policy)
+        if not (ending.complete or result.reply.stop is Stop.UNJOINED):
+            remedy = remedy_for(result, self._policy)
             if remedy is Remedy.NONE:
                 raise NoRepair
             if remedy is Remedy.MORE_BUDGET:
@@ -112,17 +111,17 @@ class Planner:
             self._failed.append(result.attempt.action)
         self._nearly_whole = seam is not None and seam.added_nothing
 
-    def _after_lost_prompt(self, result: Result, answer: Answer, now: float) -> None:
+    def _after_lost_prompt(self, result: Result, now: float) -> None:
         raise NoRepair(
             "the server dropped part of the prompt to make room for the repair. Use a larger "
             "context window, or send less input"
         )
 
-    def _after_rejection(self, result: Result, answer: Answer, now: float) -> None:
+    def _after_rejection(self, result: Result, now: float) -> None:
         problem, request, ending = result.reader.problem, result.attempt.request, result.ending
         is_cut = ending.finish is Finish.LENGTH and ending.cause is not Cause.CONTEXT_WINDOW
         if is_cut or not result.attempt.is_repair:
-            return self._after_cut(result, answer, now)
+            return self._after_cut(result, now)
         if problem is None or problem.meaning.transient or result.attempt.action == "reattach":
             return
         is_prefill, upstream = result.attempt.action == "prefill", request.route.upstream
@@ -145,16 +144,16 @@ class Planner:
         else:
             self._try_elsewhere(ending)
 
-    def _after_probe(self, result: Result, answer: Answer, now: float) -> None:
+    def _after_probe(self, result: Result, now: float) -> None:
         request, honoured = result.attempt.request, honours_prefill(result.ending.text)
         self._prefill[request.route.upstream] = honoured
         if result.reader.first.reason is not None or result.reply.status in (400, 422):
             self._memory.learn_prefill(request, honoured, now)
 
-    def _after_nothing(self, result: Result, answer: Answer, now: float) -> None:
+    def _after_nothing(self, result: Result, now: float) -> None:
         """The server did not take the request, so the same one is due again."""
 
-    LESSONS: ClassVar[dict[Fate, Callable[["Planner", Result, Answer, float], None]]] = {
+    LESSONS: ClassVar[dict[Fate, Callable[["Planner", Result, float], None]]] = {
         Fate.CUT: _after_cut,
         Fate.PAUSED: _after_pause,
         Fate.UNJOINED: _after_failed_seam,
@@ -271,7 +270,9 @@ class Planner:
             ways.discard("prefill")
         # If only a count suggests a cut, the text may be whole, and a model that is asked for more
         # will write more.
-        if not request.can_instruct or (self._fault and self._fault.ending.rule in COUNT_ONLY_RULES):
+        if not request.can_instruct or (
+            self._fault and self._fault.ending.rule in COUNT_ONLY_RULES
+        ):
             ways -= {"quote", "parts"}
         return frozenset(ways)
 

@@ -43,9 +43,9 @@ REMEDIES = {
 _SHORT_UNIT = 40  # Characters, as in a row of zeros or of an empty board.
 
 
-def remedy_for(result: Result, ending: Ending, policy: Policy) -> Remedy:
+def remedy_for(result: Result, policy: Policy) -> Remedy:
     """With several choices it is the first fault's, provided that each fault has one."""
-    remedies = [_remedy(result, fault, policy) for fault in faults_of(ending)]
+    remedies = [_remedy(result, fault, policy) for fault in faults_of(result.verdict)]
     return remedies[0] if remedies and Remedy.NONE not in remedies else Remedy.NONE
 
 

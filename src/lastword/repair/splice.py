@@ -1,7 +1,6 @@
 """A reply that goes on from earlier text: its text goes through the seam, and is written anew."""
 
 from lastword.dialects.reader import CALL, FLOW, IDLE
-from lastword.jsontext import loads
 from lastword.limits import Limits
 from lastword.policy import Policy
 from lastword.repair.attempt import Reply, Stop, has_calls

@@ -72,6 +72,9 @@ class Fate(Enum):
     """It was the probe, which shows whether the server honours prefill."""
 
 
+JOINED = (Fate.WHOLE, Fate.CUT, Fate.PAUSED)
+
+
 class Hold(Enum):
     """What happens to a stream's events."""
 

@@ -101,7 +101,9 @@ class StreamedAnswer(Answer):
         # The text after a call's start cannot be delivered without that call.
         keeps_all = ending.complete or ending.finish is Finish.PAUSE
         waiting = self._holdback.waiting_text(after_calls_too=keeps_all)
-        return Text(text_of([self._before, *self._holdback.released_text(), *waiting]), len(written))
+        return Text(
+            text_of([self._before, *self._holdback.released_text(), *waiting]), len(written)
+        )
 
     def _written_of_turn(self, holdback: Holdback) -> str:
         return text_of([self._before, *holdback.released_text()])

@@ -86,7 +86,9 @@ def _what_came_of(repairs: Sequence[Result]) -> str:
     elif last.fate is Fate.LOST_PROMPT:
         result = f"was counted as only {last.reader.prompt_tokens():,} tokens of input"
     else:
-        result = f"ended in {last.ending.summary}{'' if last.reply.answered else f', HTTP {status}'}"
+        result = (
+            f"ended in {last.ending.summary}{'' if last.reply.answered else f', HTTP {status}'}"
+        )
     return f" {tries}{f', with a budget of {cap:,},' if cap else ''} {result}."
 
 

@@ -84,7 +84,10 @@ def _extends(old: BegunCall, new: ToolCall) -> bool:
         return bool(loads(old.text) == new.arguments)
     # Compared token by token, since white space and escapes may be written another way.
     *whole, last = _TOKEN.findall(old.text) or [""]
-    tokens = [found[0] for found, _ in zip(_TOKEN.finditer(new.raw_arguments), [*whole, last], strict=False)]
+    tokens = [
+        found[0]
+        for found, _ in zip(_TOKEN.finditer(new.raw_arguments), [*whole, last], strict=False)
+    ]
     if len(tokens) <= len(whole) or list(map(_value, whole)) != list(map(_value, tokens[:-1])):
         return False
     if last[:1] == '"' and not parses(last):
