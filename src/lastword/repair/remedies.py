@@ -40,7 +40,7 @@ REMEDIES = {
 }
 
 
-_SHORT_UNIT = 40  # Characters, as in a row of zeros or of an empty board.
+_LETTERS_IN_A_LOOP = 3  # A unit with fewer is a row of zeros or of an empty board.
 
 
 def remedy_for(result: Result, policy: Policy) -> Remedy:
@@ -54,7 +54,7 @@ def _remedy(result: Result, ending: Ending, policy: Policy) -> Remedy:
         return Remedy.NONE
     if ending.finish is Finish.LENGTH and policy.on_length == "fail":
         return Remedy.NONE
-    if ending.cause is Cause.REPETITION_LOOP and _is_short_run(result):
+    if ending.cause is Cause.REPETITION_LOOP and _is_short_run(result, ending):
         return Remedy.MORE_BUDGET
     remedy = REMEDIES.get((ending.finish, ending.cause), Remedy.NONE)
     if remedy is Remedy.AGAIN and ending.finish is Finish.ERROR:
@@ -67,9 +67,11 @@ def _remedy(result: Result, ending: Ending, policy: Policy) -> Remedy:
     return remedy
 
 
-def _is_short_run(result: Result) -> bool:
+def _is_short_run(result: Result, ending: Ending) -> bool:
     """Whether a first answer was cut in repetition that may well be meant."""
     choice = result.reader.first
     if result.attempt.is_repair or loop_period(choice, LIVE_SPAN):
         return False
-    return 0 < (loop_period(choice) or 0) <= _SHORT_UNIT
+    written = ending.tool_calls[-1].raw_arguments if ending.tool_calls else ending.text
+    unit = written[-period:] if (period := loop_period(choice)) else ""
+    return bool(unit) and len(set(filter(str.isalpha, unit))) < _LETTERS_IN_A_LOOP
