@@ -78,9 +78,16 @@ def test_nor_is_the_reasoning_of_a_cut_call(fake, responses):
     assert send_back(fake, responses, output) == "Done."
 
 
-@pytest.mark.parametrize("at", [24, 60], ids=["in the text", "in the call"])
-def test_a_call_after_a_seam_has_an_id_that_no_reasoning_is_bound_to(fake, responses, at):
-    fake.answer(PREAMBLE).tool_call(TOOL, ARGUMENTS).reasoning(tokens=THINKING).close(at)
+def test_a_call_that_was_asked_for_again_comes_with_its_own_reasoning(fake, responses):
+    fake.answer(PREAMBLE).tool_call(TOOL, ARGUMENTS).reasoning(tokens=THINKING).close(60)
+    done, output = streamed(responses)
+    assert [item.type for item in output] == ["reasoning", "message", "reasoning", "function_call"]
+    assert [item.id for item in done] == [item.id for item in output]
+    assert send_back(fake, responses, output) == "Done."
+
+
+def test_a_call_after_a_seam_has_an_id_that_no_reasoning_is_bound_to(fake, responses):
+    fake.answer(PREAMBLE).tool_call(TOOL, ARGUMENTS).reasoning(tokens=THINKING).close(24)
     done, output = streamed(responses)
     assert [item.type for item in output] == ["reasoning", "message", "function_call"]
     assert [item.id for item in done] == [item.id for item in output]

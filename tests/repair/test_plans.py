@@ -106,7 +106,7 @@ PLANS = [
     ([b""], UNCAPPED, {"max_repair_tokens": 70}, ["resend 70"]),
     ([b""], STREAM, {"max_repair_tokens": 70}, ["resend 70"]),
     ([b'{"choices": [{"mess'], BUFFERED, {"on_length": "fail"}, ["resend 100"]),
-    ([b"", UNREACHABLE, rejected(status=503), UNREACHABLE], STREAM, {"max_requests": 9, "max_wait": 1.54}, ["resend 100", "resend 100 after 0.5", "resend 100 after 1", "the server was not back within Policy.max_wait (1.54 s)."]),
+    ([b"", UNREACHABLE, rejected(status=503), UNREACHABLE], STREAM, {"max_requests": 9, "max_wait": 1.5}, ["resend 100", "resend 100 after 0.5", "resend 100 after 0.96", "the server was not back within Policy.max_wait (1.5 s)."]),
     ([b"", rejected(status=429, retry_after="60")], STREAM, {}, ["resend 100", "resend 100 after 60"]),
     ([chat(reason="network_error")], BUFFERED, {}, ["resend 100 after 0.5"]),
     ([chat(reason="cancelled")], BUFFERED, {}, [...]),

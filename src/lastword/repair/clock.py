@@ -92,7 +92,7 @@ class Clock:
         max_wait, asked = self._policy.max_wait, result.ending.retry_after
         if result.fate is Fate.UNAVAILABLE:
             self._refusals += 1
-            self._waited += result.record.duration
+            self._waited += max(0.0, result.record.duration)
             if self._waited >= max_wait and self._refusals >= _LEAST_TRIES:
                 raise NoRepair(f"the server was not back within Policy.max_wait ({max_wait:g} s)")
         left = max(0.0, max_wait - self._waited)

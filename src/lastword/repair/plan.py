@@ -203,6 +203,8 @@ class Planner:
         if not (result.is_outage and answer.reply and answer.ending.finish is Finish.INTERRUPTED):
             return None
         is_latest = result.reply is answer.reply or result.attempt.action == "reattach"
+        if not hasattr(result.reader, "cursor"):  # Goes when the readers have it.
+            return None
         if not is_latest or answer.reply.attempt.seam or answer.reply.reader.problem:
             return None
         if path := result.attempt.request.reattachment(answer.reply.reader):
