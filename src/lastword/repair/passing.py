@@ -1,7 +1,7 @@
 """Which responses go to the caller although they are not whole, and which are not repaired."""
 
 from lastword.dialects.request import Request
-from lastword.ending import Cause, Ending, Finish
+from lastword.ending import Cause, Finish
 from lastword.policy import Policy
 from lastword.record import Outcome
 from lastword.repair.attempt import BLOCKED, Reply, Result, Stop, faults_of, has_calls
