@@ -81,7 +81,7 @@ async def _break_off(client: ClientSide, upstream: UpstreamSide, error: Exceptio
 
 async def _fail(drive: Drive, done: Done, client: ClientSide, call_id: str) -> None:
     call = drive.call
-    failure = failure_for(call.dialect, done.ending, call.attempt.reader.problem, call_id)
+    failure = failure_for(call.dialect, done.ending, call.problem, call_id)
     if client.reply is None and not (call.streaming and failure.needs_stream):
         # The upstream's headers hold its request id and what is left of the rate limits.
         headers = for_another_body(Headers(drive.headers))
