@@ -29,7 +29,10 @@ class _Blocked(NamedTuple):
     finishes: tuple[Finish, ...] = (Finish.CONTENT_FILTER,)
 
 
-_BLOCKED_BY_OPENAI = _Blocked(("content_policy_violation", "invalid_request_error"))
+_BLOCKED_BY_OPENAI = _Blocked(
+    ("content_policy_violation", "invalid_request_error"),
+    "The request was rejected as a result of the safety system.",
+)
 _BLOCKED = {
     "openai-chat": _BLOCKED_BY_OPENAI,
     "openai-completions": _BLOCKED_BY_OPENAI,
