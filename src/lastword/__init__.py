@@ -7,7 +7,7 @@ from lastword.checks.extract import extract
 from lastword.checks.sdk_errors import ending_of
 from lastword.checks.watch import watch
 from lastword.checks.whole import diagnose, tool_calls, unwrap
-from lastword.clients.context import capture, options
+from lastword.drivers.context import capture, options
 from lastword.ending import Cause, Ending, Finish, ToolCall, Usage
 from lastword.errors import (
     Filtered,
@@ -31,18 +31,20 @@ __version__ = "0.1.0"
 
 # These are loaded on first use, so that a program which only checks answers starts sooner.
 _MODULES = {
-    "guard": "clients.guard",
-    "guard_litellm": "clients.sdks.litellm",
-    "http_client": "clients.http_clients",
-    "async_http_client": "clients.http_clients",
+    "guard": "guarding.client",
+    "guard_litellm": "guarding.process",
+    "install": "guarding.process",
+    "uninstall": "guarding.process",
+    "http_client": "guarding.http_clients",
+    "async_http_client": "guarding.http_clients",
 }
 
 if TYPE_CHECKING:
     from lastword import audit as audit
     from lastword import testing as testing
-    from lastword.clients.guard import guard
-    from lastword.clients.http_clients import async_http_client, http_client
-    from lastword.clients.sdks.litellm import guard_litellm
+    from lastword.guarding.client import guard
+    from lastword.guarding.http_clients import async_http_client, http_client
+    from lastword.guarding.process import guard_litellm, install, uninstall
 else:
 
     def __getattr__(name: str) -> object:
@@ -87,8 +89,10 @@ __all__ = [
     "guard",
     "guard_litellm",
     "http_client",
+    "install",
     "options",
     "tool_calls",
+    "uninstall",
     "unwrap",
     "watch",
 ]

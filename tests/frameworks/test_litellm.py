@@ -4,7 +4,6 @@ import httpx
 import pytest
 
 import lastword
-from lastword.clients.sdks import litellm as adapter
 from lastword.testing import TEXT
 from tests.frameworks.faults import (
     ARGUMENTS,
@@ -26,15 +25,13 @@ sync_or_async = pytest.mark.parametrize("asynchronous", [False, True], ids=["syn
 
 @pytest.fixture(autouse=True)
 def unguarded_afterwards(monkeypatch):
-    for owner, name, _ in adapter._patches(litellm):
-        monkeypatch.setattr(owner, name, vars(owner)[name])
     for name in ("client_session", "aclient_session"):
         monkeypatch.setattr(litellm, name, None)
     monkeypatch.setattr(litellm, "module_level_client", handlers.HTTPHandler())
     monkeypatch.setattr(litellm, "module_level_aclient", handlers.AsyncHTTPHandler())
-    monkeypatch.setattr(adapter, "_policy", None)
     monkeypatch.setattr(litellm, "suppress_debug_info", True)
     yield
+    lastword.uninstall()
     litellm.in_memory_llm_clients_cache.flush_cache()
 
 

@@ -16,7 +16,7 @@ from typing import Protocol
 
 from lastword.ending import Cause, Ending
 from lastword.repair.call import Call
-from lastword.repair.steps import Done, Send, Then
+from lastword.repair.steps import Done, Send, Then, Wait
 
 Head = tuple[int, Mapping[str, str]]
 
@@ -69,7 +69,8 @@ class Drive:
         self.call = call
         self.upstream = upstream
         self._report = report
-        self._step = call.start()
+        self._step: Send | Wait | None = None
+        self._is_timed = False
         self._is_first = True
         self._is_reading = False
         self._latest_head: tuple[int | None, Mapping[str, str]] = None, {}
@@ -97,13 +98,14 @@ class Drive:
                 if self.done:
                     return await self._follow(self.done.then)
                 if not self._is_reading:
-                    await self._send()
+                    await self._next_request()
                     continue
                 data, broke = b"", None
                 try:
                     if not call.over:
-                        patience = self._patience() if self._step.timed else None
-                        data = await self.upstream.read(patience)
+                        data = await self.upstream.read(
+                            self._patience() if self._is_timed else None
+                        )
                 except Exception as error:
                     broke = error
                 if not data or self.left:
@@ -138,13 +140,20 @@ class Drive:
         patience = self.call.patience(monotonic())
         return None if patience is None else max(patience, _LEAST_PATIENCE)
 
-    async def _send(self) -> None:
-        call, step = self.call, self._step
-        until = monotonic() + step.wait
-        while step.wait and (rest := until - monotonic()) > 0:
+    async def _next_request(self) -> None:
+        if (step := self._step) is None:
+            return await self._take(self.call.start())
+        until = monotonic() + (step.wait if isinstance(step, Send) else step.seconds)
+        while (rest := until - monotonic()) > 0:
             await self.upstream.sleep(min(rest, _LONGEST_NAP))  # So that leaving ends the wait.
             if self.left:
                 return
+        if isinstance(step, Send):
+            return await self._send(step)
+        await self._take(self.call.wake(monotonic()))
+
+    async def _send(self, step: Send) -> None:
+        call, self._is_timed = self.call, step.timed
         patience = self._patience() if step.timed else None
         mark = being_sent.set(call.request.encode() if step.body is None else step.body)
         error = None
@@ -169,13 +178,15 @@ class Drive:
         self.broke, self._is_reading = error, False
         if self._is_first:
             self.first_broke, self._is_first = error, False
-        step = self.call.end(monotonic(), cause)
+        await self._take(self.call.end(monotonic(), cause))
+
+    async def _take(self, step: Send | Wait | Done) -> None:
         if self.status is not None:
             size = _LARGEST_PIECE
             self._held.extend(step.out[at : at + size] for at in range(0, len(step.out), size))
         elif step.out:
             self._held.append(step.out)
-        if isinstance(step, Send):
+        if not isinstance(step, Done):
             self._step = step
             return await self.upstream.close()
         self.done = step

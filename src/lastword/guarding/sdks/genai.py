@@ -7,11 +7,12 @@ that the caller supplied, and gets its own in place of the others.
 import weakref
 from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
-from lastword.clients.http_clients import guarding_of, library_of
-from lastword.clients.sdks import ChoosePolicy, Unguardable, guarded_http
-from lastword.policy import Policy
+from lastword.drivers.intercept import Guard
+from lastword.guarding.http_clients import guard_of, library_of, original_of
+from lastword.guarding.sdks import ChoosePolicy, Unguardable, guarded_http
 
 
 def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
@@ -33,7 +34,7 @@ def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:
 
 def _guarded_api(api: Any, package: str, choose_policy: ChoosePolicy) -> Any:
     options = api._http_options
-    if any(getattr(api, f"_use_google_auth_{kind}", bool)() for kind in ("sync", "async")):
+    if api._use_google_auth_sync() or api._use_google_auth_async():
         raise Unguardable(
             "With a device certificate, the SDK sends through google-auth's sessions. Give it "
             "HttpOptions(httpx_client=..., httpx_async_client=...) with that certificate."
@@ -41,12 +42,12 @@ def _guarded_api(api: Any, package: str, choose_policy: ChoosePolicy) -> Any:
     sync, asynchronous = api._httpx_client, api._async_httpx_client
     if not (library_of(sync) and library_of(asynchronous)):
         raise Unguardable
-    policy = choose_policy(earlier.policy if (earlier := guarding_of(sync)) else None)
+    policy = choose_policy(earlier.policy if (earlier := guard_of(sync)) else None)
     if not options.httpx_client:
         settings, _ = api._ensure_httpx_ssl_ctx(options, vertexai=bool(api.vertexai))
-        sync = _class_of(sync)(**settings)
+        sync = type(original_of(sync))(**settings)
     if not options.httpx_async_client:
-        asynchronous = _class_of(asynchronous)(**api._async_httpx_client_args)
+        asynchronous = type(original_of(asynchronous))(**api._async_httpx_client_args)
     twin = _clone(
         api,
         _httpx_client=guarded_http(sync, package, lambda _: policy),
@@ -54,24 +55,23 @@ def _guarded_api(api: Any, package: str, choose_policy: ChoosePolicy) -> Any:
         _aiohttp_sessions={},
     )
     if api._use_aiohttp():
-        _guard_sessions(twin, library_of(asynchronous), policy, package)
+        _guard_sessions(twin, Guard(policy, package))
     return twin
 
 
-def _guard_sessions(api: Any, lib: Any, policy: Policy, package: str) -> None:
-    from lastword.clients.aiohttp_upstream import GuardedSession
+def _guard_sessions(api: Any, guard: Guard) -> None:
+    from lastword.drivers.under_aiohttp import request_guarded
 
     # Weakly, so that the client is collected, and closes, as soon as it would unguarded.
     plain_session = partial(type(api)._get_aiohttp_session, weakref.proxy(api))
 
-    async def guarded_session() -> GuardedSession:
-        return GuardedSession(await plain_session(), lib, policy, package)
+    async def guarded_session() -> Any:
+        """The SDK uses nothing of a session but `request`."""
+        session = await plain_session()
+        send = type(session).request
+        return SimpleNamespace(request=partial(request_guarded, lambda _: guard, send, session))
 
     api._get_aiohttp_session = guarded_session
-
-
-def _class_of(http: Any) -> Any:
-    return type(guarding.inner if (guarding := guarding_of(http)) else http)
 
 
 def _clone(original: Any, **changes: Any) -> Any:

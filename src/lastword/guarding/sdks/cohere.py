@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from lastword.clients.sdks import ChoosePolicy, Unguardable, guarded_http
+from lastword.guarding.sdks import ChoosePolicy, Unguardable, guarded_http
 
 _CLIENTS = ("Client", "ClientV2", "AsyncClient", "AsyncClientV2")
 

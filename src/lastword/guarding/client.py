@@ -5,13 +5,14 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeVar, Unpack
 
-from lastword.clients.http_clients import library_of
-from lastword.clients.sdks import ChoosePolicy, Unguardable, guarded_http
+from lastword.guarding.http_clients import library_of
+from lastword.guarding.process import chosen_policy
+from lastword.guarding.sdks import ChoosePolicy, Unguardable, guarded_http
 from lastword.policy import Policy, PolicyFields
 
 Client = TypeVar("Client")
 
-# By the package of the client's class: the module in `clients.sdks` that knows its insides.
+# By the package of the client's class: the module in `sdks` that knows its insides.
 _ADAPTERS = {
     "openai": "stainless",
     "anthropic": "stainless",
@@ -21,11 +22,12 @@ _ADAPTERS = {
     "mistralai": "mistral",
     "ollama": "ollama",
 }
+_STAINLESS_BASES = ("SyncAPIClient", "AsyncAPIClient")
 
 _GUARDABLE = (
-    "It guards the clients of openai, anthropic, google-genai, cohere, mistralai and ollama, "
-    "boto3's bedrock-runtime client, and httpx and httpx2 clients. Give a framework one of those, "
-    "or lastword.http_client()."
+    "It guards the clients of openai, anthropic, groq, together, google-genai, cohere, mistralai "
+    "and ollama, boto3's bedrock-runtime client, and httpx and httpx2 clients. "
+    "lastword.install() guards every client in the process, those inside frameworks too."
 )
 _UNKNOWN_INSIDES = "It is no client, or is of a version that lastword does not know."
 
@@ -36,15 +38,9 @@ def guard(client: Client, policy: Policy | None = None, **fields: Unpack[PolicyF
     The original stays unguarded, except for a boto3 client, which is guarded in place. Guarding a
     guarded client only changes its policy. What cannot be guarded raises `TypeError`.
     """
-    if policy is not None and not isinstance(policy, Policy):
-        raise TypeError(f"policy must be a lastword.Policy, not {type(policy).__name__}.")
-    Policy(**fields)  # A wrong field is not the client's fault.
-
-    def choose_policy(earlier: Policy | None) -> Policy:
-        return (policy or earlier or Policy()).replace(**fields)
-
+    chosen_policy(policy, None, fields)  # A wrong field is not the client's fault.
     try:
-        guarded: Client = _guard(client, choose_policy)
+        guarded: Client = _guard(client, lambda earlier: chosen_policy(policy, earlier, fields))
     except Unguardable as obstacle:
         raise _refusal(client, str(obstacle)) from None
     except (AttributeError, TypeError) as surprise:
@@ -58,10 +54,17 @@ def _guard(client: object, choose_policy: ChoosePolicy) -> Any:
     for kind in type(client).__mro__:
         for package, adapter in _ADAPTERS.items():
             if f"{kind.__module__}.".startswith(f"{package}."):
-                module = import_module(f"lastword.clients.sdks.{adapter}")
-                guard_client: Callable[..., Any] = module.guard_client
-                return guard_client(client, package, choose_policy)
+                return _adapter(adapter)(client, package, choose_policy)
+        # Any other SDK from the generator that made openai's.
+        if kind.__name__ in _STAINLESS_BASES and kind.__module__.endswith("._base_client"):
+            package = kind.__module__.removesuffix("._base_client")
+            return _adapter("stainless")(client, package, choose_policy)
     raise Unguardable
+
+
+def _adapter(name: str) -> Callable[..., Any]:
+    guard_client: Callable[..., Any] = import_module(f"lastword.guarding.sdks.{name}").guard_client
+    return guard_client
 
 
 def _refusal(client: object, why: str) -> TypeError:

@@ -1,4 +1,4 @@
-"""A guarded response skips work that the guard has done, and must still act like any other."""
+"""A guarded response must act like any other."""
 
 import json
 import pickle
@@ -40,7 +40,6 @@ def client_for(lib, *reads, kind="Client", policy=None):
 
 def test_each_call_of_json_gives_a_value_of_its_own(lib):
     response = client_for(lib, WHOLE).post(URL, json=ask())
-    assert response._decoded
     response.json().clear()
     assert response.json() == json.loads(WHOLE)
 

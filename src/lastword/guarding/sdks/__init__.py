@@ -8,8 +8,8 @@ client, or whose insides are not as expected, it raises `Unguardable`, `Attribut
 from collections.abc import Callable
 from typing import Any
 
-from lastword.clients.http_clients import guard_http, guarding_of, library_of
-from lastword.clients.http_upstream import Signer
+from lastword.drivers.intercept import Guard
+from lastword.guarding.http_clients import guard_http, guard_of, library_of
 from lastword.policy import Policy
 
 ChoosePolicy = Callable[[Policy | None], Policy]
@@ -20,11 +20,9 @@ class Unguardable(Exception):
     """Its message, if it has one, is a sentence that says what to do."""
 
 
-def guarded_http(
-    http: Any, sdk: str | None, choose_policy: ChoosePolicy, sign: Signer | None = None
-) -> Any:
+def guarded_http(http: Any, sdk: str | None, choose_policy: ChoosePolicy, sign: Any = None) -> Any:
     """A guarded twin of the httpx or httpx2 client that an SDK's client holds."""
     if not library_of(http):
         raise Unguardable
-    earlier = guarding_of(http)
-    return guard_http(http, choose_policy(earlier.policy if earlier else None), sdk, sign)
+    earlier = guard_of(http)
+    return guard_http(http, Guard(choose_policy(earlier.policy if earlier else None), sdk, sign))

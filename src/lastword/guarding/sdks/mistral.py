@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from lastword.clients.sdks import ChoosePolicy, Unguardable, guarded_http
+from lastword.guarding.sdks import ChoosePolicy, Unguardable, guarded_http
 
 
 def guard_client(client: Any, package: str, choose_policy: ChoosePolicy) -> Any:

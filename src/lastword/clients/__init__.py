@@ -1,1 +1,0 @@
-"""Drivers of the repair core under each SDK and HTTP library."""

@@ -1,0 +1,143 @@
+"""What the blocking libraries share: a way to run the loop, timed reads, and the caller's body."""
+
+import io
+import time
+from collections.abc import Coroutine, Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any, TypeVar
+
+from lastword.drivers.intercept import GuardedCall, Outgoing
+
+Result = TypeVar("Result")
+
+
+def finish(work: Coroutine[Any, Any, Result]) -> Result:
+    """Runs a coroutine that never suspends."""
+    try:
+        work.send(None)
+    except StopIteration as end:
+        result: Result = end.value
+        return result
+    raise RuntimeError("A blocking call tried to wait for an event loop.")
+
+
+class BlockingOutgoing(Outgoing):
+    """Reads `chunks`, which a subclass sets for each response."""
+
+    chunks: Iterator[bytes]
+    _reader: "_Reader | None" = None
+
+    def interrupt(self) -> None:
+        """Wakes another thread that is reading the latest response, which is urllib3's."""
+        # Before urllib3 2.3 there is no such method, and the reader wakes at its own timeout.
+        with suppress(AttributeError, RuntimeError, ValueError, OSError):
+            self.response.raw.shutdown()
+
+    def close_response(self) -> None:
+        raise NotImplementedError
+
+    def is_shorter(self, patience: float | None) -> bool:
+        return patience is not None and (self.timeout is None or patience < self.timeout)
+
+    async def read(self, patience: float | None) -> bytes:
+        if patience is None or not self.is_shorter(patience):
+            return next(self.chunks, b"")
+        self._reader = self._reader or _Reader(self.chunks)
+        try:
+            if (data := self._reader.read(patience)) is None:
+                raise self.out_of_patience()
+        except BaseException:
+            self.interrupt()
+            raise
+        return data
+
+    async def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader:
+            reader.stop()
+        if self.response is not None:
+            self.close_response()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class _Reader:
+    """A thread that reads on request, because the libraries fix one timeout for a whole body."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._wanted: SimpleQueue[bool] = SimpleQueue()
+        self._results: SimpleQueue[bytes | Exception] = SimpleQueue()
+        self._thread = Thread(target=self._run, args=[chunks], name="lastword-reader", daemon=True)
+        self._thread.start()
+
+    def read(self, patience: float) -> bytes | None:
+        self._wanted.put(True)
+        try:
+            result = self._results.get(timeout=patience)
+        except Empty:
+            return None
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def stop(self) -> None:
+        self._wanted.put(False)
+        with suppress(RuntimeError):  # The collector may call this on the thread itself.
+            self._thread.join(0.1)
+
+    def _run(self, chunks: Iterator[bytes]) -> None:
+        while self._wanted.get():
+            try:
+                self._results.put(next(chunks, b""))
+            except Exception as error:
+                self._results.put(error)
+
+
+class Body(io.RawIOBase):
+    """The caller's end of a drive, as a file and as urllib3's `stream`. Collecting it closes it."""
+
+    def __init__(self, drive: GuardedCall) -> None:
+        self._drive = drive
+        self._unread = memoryview(b"")
+        self._is_busy = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def read(self, amt: int | None = -1, decode_content: bool | None = None) -> bytes:
+        return b"".join(self.stream()) if amt is None or amt < 0 else self._take(amt)
+
+    def stream(self, amt: int | None = None, decode_content: bool | None = None) -> Iterator[bytes]:
+        while data := self._take(amt):
+            yield data
+
+    def _take(self, most: int | None) -> bytes:
+        if not self._unread:
+            self._is_busy = True
+            try:
+                data = finish(self._drive.read())
+            finally:
+                self._is_busy = False
+            if most is None:
+                return data
+            self._unread = memoryview(data)
+        taken = self._unread[:most]
+        self._unread = self._unread[len(taken) :]
+        return bytes(taken)
+
+    def close(self) -> None:
+        upstream = self._drive.upstream
+        if self._is_busy and isinstance(upstream, BlockingOutgoing):  # In another thread.
+            self._drive.leave()
+            upstream.interrupt()
+        elif not self.closed:
+            finish(self._drive.close())
+        super().close()

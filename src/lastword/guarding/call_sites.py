@@ -1,0 +1,70 @@
+"""Whose code is making a call: the application's function, and the packages on the way."""
+
+import os
+import sys
+from functools import cache, lru_cache
+from types import FrameType
+from typing import NamedTuple
+
+# These send on someone else's behalf, wherever they are installed.
+_GO_BETWEENS = (
+    *("lastword", "httpx", "requests", "aiohttp", "boto", "aiobotocore", "anyio", "tenacity"),
+    *("openai", "anthropic", "google", "cohere", "mistralai", "ollama", "groq", "together"),
+    *("litellm", "langchain", "langgraph", "langsmith", "llama_index", "pydantic", "instructor"),
+    *("dspy", "crewai", "haystack", "smolagents", "huggingface_hub", "agents", "opentelemetry"),
+    *("wrapt", "vcr", "respx", "backoff", "trio"),
+)
+
+
+class CallSite(NamedTuple):
+    label: str | None
+    """As in `billing.reports:summarise`."""
+    packages: set[str]
+    """The installed ones that were called from there."""
+
+
+def current() -> CallSite:
+    """The innermost function that is not installed code.
+
+    An application may itself be installed, so failing that, it is the innermost of no go-between.
+    """
+    frame: FrameType | None = sys._getframe(1)
+    packages: set[str] = set()
+    installed = None
+    while frame:
+        module, package = _origin(frame.f_code.co_filename, frame.f_globals.get("__name__"))
+        if package is None:
+            label = _label(module, frame)
+            # All that the top of a script does may be to start the installed application.
+            is_start = frame.f_code.co_name == "<module>" and installed
+            return CallSite(installed if is_start else label, packages)
+        if package not in packages:
+            packages.add(package)
+            if not (installed or not module or package.startswith(_GO_BETWEENS)):
+                installed = _label(module, frame)
+        frame = frame.f_back
+    return CallSite(installed, packages)
+
+
+def _label(module: str, frame: FrameType) -> str:
+    return f"{module}:{frame.f_code.co_qualname.replace('<locals>.', '')}"
+
+
+@lru_cache(maxsize=4096)
+def _origin(file: str, name: object) -> tuple[str, str | None]:
+    """The module's name, and its package if it is installed code. Python's own has neither."""
+    module = str(name)
+    package = module.partition(".")[0]
+    if package == "lastword" or {"site-packages", "dist-packages"} & set(file.split(os.sep)):
+        return module, package
+    if file.startswith(("<frozen", _standard_library())):
+        return "", ""
+    if package in ("__main__", "__mp_main__") and not file.startswith("<"):
+        return os.path.splitext(os.path.basename(file))[0], None
+    # Code that a library compiles has no file, and runs under the library's name.
+    return module, package if file.startswith("<") and package != "__main__" else None
+
+
+@cache
+def _standard_library() -> str:
+    return os.path.dirname(os.__file__) + os.sep
