@@ -196,7 +196,7 @@ def sdks_behind(headers: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def partial_answer(ending: Ending) -> Any:
-    """What arrived, as the SDK's object that handlers of a cut answer expect; None if it has none."""
+    """What arrived, as the SDK's object that handlers of a cut answer expect, if it has one."""
     record, usage = ending.record, ending.usage
     prompt, output = usage.input_tokens or 0, usage.output_tokens or 0
     names = {"id": record and record.id, "model": record and record.model}
