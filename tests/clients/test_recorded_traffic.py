@@ -109,7 +109,7 @@ def test_a_dropped_stream_is_spliced_to_exactly_the_recorded_answer():
     assert spliced > 300
 
 
-def test_the_decoded_body_that_the_sdk_is_given_is_what_it_would_have_decoded(nobody_listens):
+def test_a_whole_body_is_handed_over_as_it_came():
     handed_over = 0
     for record in guardable():
         body = body_of(record)
@@ -117,7 +117,6 @@ def test_the_decoded_body_that_the_sdk_is_given_is_what_it_would_have_decoded(no
             transport = httpx2.MockTransport(lambda _, b=body: httpx2.Response(200, content=b))
             client = lastword.http_client(transport=transport)
             response = client.post("http://127.0.0.1" + path_of(record), json=record["request"])
-            if getattr(response, "_decoded", None):
-                handed_over += 1
-                assert repr(response.json()) == repr(json.loads(body)), record["id"]
+            handed_over += 1
+            assert response.content == body, record["id"]
     assert handed_over > 100

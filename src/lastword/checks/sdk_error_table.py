@@ -39,7 +39,8 @@ def _stainless_attributes(error: IncompleteResponse) -> dict[str, Any]:
     given = dict.fromkeys((*unset, "api_message", "error_code")) | {"code": code}
     if lib := sys.modules.get("httpx2") or sys.modules.get("httpx"):
         given["request"] = lib.Request("POST", ending.record.upstream if ending.record else "")
-        given["response"] = lib.Response(STATUS, request=given["request"])
+        final = {"x-should-retry": "false"}
+        given["response"] = lib.Response(STATUS, headers=final, request=given["request"])
     return given | {"status_code": STATUS}
 
 
@@ -161,9 +162,17 @@ _AGENTS = {
     **{name: name for name in ("botocore", "cohere", "ollama", "litellm")},
 }
 
+_LANGCHAIN = "langchain_core.exceptions"
 FRAMEWORKS = {
     # The guard has already retried what was worth it, and these two do not retry these bases.
-    "langchain_core.exceptions": SdkErrors({"any": ("langchain_core.exceptions:ModelError",)}),
+    _LANGCHAIN: SdkErrors(
+        {
+            "timeout": (f"{_LANGCHAIN}:ModelTimeoutError",),
+            "connection": (f"{_LANGCHAIN}:ModelConnectionError",),
+            "any": (f"{_LANGCHAIN}:ModelError",),
+        },
+        lambda error: {"is_retryable": False},
+    ),
     "langgraph": SdkErrors({"any": ("builtins:RuntimeError",)}),
     "instructor": SdkErrors(
         {

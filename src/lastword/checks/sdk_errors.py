@@ -7,12 +7,12 @@ from functools import cache, cached_property
 from operator import attrgetter
 from typing import Any
 
+from lastword.checks import framework_retries
 from lastword.checks.sdk_error_table import FRAMEWORKS, STATUS, Sign, errors_of, partial_answer
 from lastword.dialects.verdicts import verdict_in
 from lastword.ending import Cause, Ending, Finish
 from lastword.errors import IncompleteResponse, InvalidOutput, error_for
 
-_LITELLM_MARKS = "litellm.litellm_core_utils.agentic_followup_failure"
 _SIGNS_OF_FINISH: dict[Finish, Sign] = {
     Finish.LENGTH: "length",
     Finish.CONTENT_FILTER: "filter",
@@ -59,8 +59,7 @@ def _made(ending: Ending, sdks: tuple[str, ...], transports: type | None) -> Inc
             setattr(error, name, value)
         with suppress(AttributeError, KeyError, TypeError):  # At worst, it is retried.
             table.make_final(error)
-    if marks := sys.modules.get(_LITELLM_MARKS):
-        _mark_ours_as_final(marks)
+    framework_retries.exempt(ending_of)
     return error
 
 
@@ -132,14 +131,3 @@ def _gateways_verdict(error: BaseException) -> Ending | None:
         with suppress(AttributeError, RuntimeError):  # The body may be unread.
             holders.insert(0, response.text)
     return next(filter(None, map(verdict_in, holders)), None)
-
-
-@cache
-def _mark_ours_as_final(marks: Any) -> None:
-    """LiteLLM's `num_retries` repeats every error but those it has marked as already billed for.
-
-    It rebuilds an error from its status and message, so ours cannot carry the mark themselves.
-    """
-    with suppress(AttributeError, TypeError):
-        mark_of, mark = marks._mark_of, marks._FollowUpMark(())
-        marks._mark_of = lambda error: mark_of(error) or (mark if ending_of(error) else None)

@@ -1,7 +1,7 @@
 """Where every HTTP library's request meets the guard.
 
-A library's adapter asks `dialects.may_be_generation`, wraps the request and its own way of sending it in an
-`Outgoing`, and gives that to `intercept`. It then makes its library's response of the drive.
+A library's adapter asks `dialects.may_be_generation`, wraps the request and its way of sending it
+in an `Outgoing`, and gives that to `intercept`. It then makes its library's response of the drive.
 """
 
 import time

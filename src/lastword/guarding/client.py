@@ -27,7 +27,7 @@ _STAINLESS_BASES = ("SyncAPIClient", "AsyncAPIClient")
 _GUARDABLE = (
     "It guards the clients of openai, anthropic, groq, together, google-genai, cohere, mistralai "
     "and ollama, boto3's bedrock-runtime client, and httpx and httpx2 clients. "
-    "lastword.install() guards every client in the process, those inside frameworks too."
+    "Give a framework one of those or lastword.http_client(), or call lastword.install()."
 )
 _UNKNOWN_INSIDES = "It is no client, or is of a version that lastword does not know."
 
