@@ -113,6 +113,9 @@ class Drive:
                 elif out := call.feed(data, monotonic()):
                     return out
         except BaseException as error:
+            if self.left and isinstance(error, Exception):  # Another thread left in mid-step.
+                await self.close()
+                return b""
             if isinstance(error, Exception) or not (resumable and self._is_reading):
                 await self.close()
             raise
