@@ -97,7 +97,10 @@ FORMATS = {
         lambda name, *ask: {"request": _contents(*ask, labels={"custom_id": name})},
         lambda line: (line["request"]["labels"]["custom_id"], GENERATE, line["request"]),
         _vertex_result,
-        lambda line: (line.get("key") or line["request"]["labels"]["custom_id"], _gemini_text(line)),
+        lambda line: (
+            line.get("key") or line["request"]["labels"]["custom_id"],
+            _gemini_text(line),
+        ),
     ),
 }
 

@@ -74,7 +74,12 @@ def _as_json(report: "Report") -> dict[str, Any]:
         "next": report.pending.total(),
         "next_because": dict(report.pending),
         "unrepaired": [
-            {"finish": why.finish, "cause": why.cause, "advice": _with_flags(why.advice), "ids": ids}
+            {
+                "finish": why.finish,
+                "cause": why.cause,
+                "advice": _with_flags(why.advice),
+                "ids": ids,
+            }
             for why, ids in report.unrepaired.items()
         ],
         "unreadable": {str(path): lines for path, lines in report.unreadable.items()},

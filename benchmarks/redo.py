@@ -1,0 +1,78 @@
+"""`lastword redo` on a million lines, and on a real model's batch.
+
+python -m benchmarks.redo scale [LINES...]
+python -m benchmarks.redo model
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.redo.batches import FORMATS
+from tests.redo.real_batch import real_batch
+from tests.support.model_servers import SMALL_MODEL, serve_llama_cpp
+from tests.support.wire import chat, chat_usage
+
+REAL_REQUESTS = 200
+_MARK = "ID"
+
+
+def write_batch(folder, size):
+    """One answer in ten is cut and one in a hundred is missing. Results are in another order."""
+    openai = FORMATS["openai"]
+    request = openai.request(_MARK, "Describe a harbour in two sentences.", 50)
+    text = "A harbour is a sheltered stretch of water. Ships load, unload and wait out storms there."
+    whole, cut = (
+        json.dumps(openai.result(request, 200, body))
+        for body in (chat(text, usage=chat_usage(20)), chat(text[:60], "length", chat_usage(50)))
+    )
+    with (folder / "input").open("w") as requests, (folder / "results").open("w") as results:
+        line = json.dumps(request)
+        for number in range(size):
+            print(line.replace(_MARK, f"request-{number:028}"), file=requests)
+            if (other := number * 7919 % size) % 100 != 1:
+                result = whole if other % 10 else cut
+                print(result.replace(_MARK, f"request-{other:028}"), file=results)
+
+
+def scale(folder, *sizes):
+    print("| Requests | Files, MB | CPU seconds | µs a request | Peak memory, MB |")
+    print("|---|---|---|---|---|")
+    for size in map(int, sizes or (100_000, 1_000_000)):
+        write_batch(folder, size)
+        command = [sys.executable, "-m", "lastword", "redo", "input", "results", "--json"]
+        command += ["--next", "next", "--merged", "merged"]
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
+            report = json.load(process.stdout)
+            usage = os.wait4(process.pid, 0)[2]
+        assert (report["whole"], report["next"]) == (size * 89 // 100, size * 11 // 100), report
+        seconds = usage.ru_utime + usage.ru_stime
+        files = sum((folder / name).stat().st_size for name in ("input", "results"))
+        print(
+            f"| {size:,} | {files / 1e6:.0f} | {seconds:.1f} | {seconds / size * 1e6:.0f} "
+            f"| {usage.ru_maxrss * 1024 / 1e6:.0f} |",
+            flush=True,
+        )
+
+
+def model(folder):
+    with serve_llama_cpp(folder, SMALL_MODEL, "-ub", "1") as server:
+        job, uncut, cap, passed_over = real_batch(folder, server.url, REAL_REQUESTS)
+        print(f"The cap is {cap} tokens. {passed_over} prompts ran on, and were passed over.")
+        print("Round 1:", job.redo())
+        job.upload(job.next)
+        print("Round 2:", report := job.redo())
+    texts = job.texts
+    same = sum(texts.get(name) == text for name, text in uncut.items())
+    print(f"{same} of {len(uncut)} merged answers are the model's uncut ones.")
+    sys.exit(not report["complete"] or same < len(uncut))
+
+
+if __name__ == "__main__":
+    if (part := {"scale": scale, "model": model}.get("".join(sys.argv[1:2]))) is None:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        part(Path(scratch), *sys.argv[2:])
