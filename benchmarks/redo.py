@@ -24,7 +24,9 @@ def write_batch(folder, size):
     """One answer in ten is cut and one in a hundred is missing. Results are in another order."""
     openai = FORMATS["openai"]
     request = openai.request(_MARK, "Describe a harbour in two sentences.", 50)
-    text = "A harbour is a sheltered stretch of water. Ships load, unload and wait out storms there."
+    text = (
+        "A harbour is a sheltered stretch of water. Ships load, unload and wait out storms there."
+    )
     whole, cut = (
         json.dumps(openai.result(request, 200, body))
         for body in (chat(text, usage=chat_usage(20)), chat(text[:60], "length", chat_usage(50)))

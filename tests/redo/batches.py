@@ -7,9 +7,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import httpx2
+import typer
 from typer.testing import CliRunner
 
-from lastword.cli.main import app
+from lastword.cli.redo import command
+
+# Alone, since Typer builds every command of an app each time that it is run.
+app = typer.Typer(add_completion=False)
+app.command()(command)
 
 
 class Format(NamedTuple):
@@ -115,7 +120,7 @@ def read(path):
 
 
 def redo(*arguments, **options):
-    result = CliRunner().invoke(app, ["redo", *map(str, arguments)], **options)
+    result = CliRunner().invoke(app, list(map(str, arguments)), **options)
     assert result.exception is None or isinstance(result.exception, SystemExit), result.exception
     return result
 

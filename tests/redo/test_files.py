@@ -104,7 +104,7 @@ def test_a_servers_own_reason(job):
 
 def test_no_shape_of_a_line_crashes_it(job):
     def mutations(value):
-        yield from (None, 7, "x", [], {})
+        yield from (None, 70, "x", [], {})
         for key in value if isinstance(value, dict) else ():
             yield from (value | {key: other} for other in mutations(value[key]))
 

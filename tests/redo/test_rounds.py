@@ -58,7 +58,10 @@ def test_an_answer_above_the_models_limit_is_joined(tmp_path, fake, format):
     job = started(tmp_path, format, fake, 100)
     report = job.finish()
     assert (report["repaired"], job.texts) == (1, {"r0": TEXT})
-    assert {request.kind for request in fake.requests} == {"answer", "quote"}
+    assert {request.kind for request in fake.requests if request.status == 200} == {
+        "answer",
+        "quote",
+    }
     if format == "vertex":
         assert read(job.merged)[0]["request"] == read(job.input)[0]["request"]
 

@@ -10,7 +10,7 @@ import typer
 from lastword import __version__
 
 # Each is a module here with a function `command`.
-COMMANDS = ("demo", "diagnose", "serve", "audit", "probe", "mock")
+COMMANDS = ("demo", "diagnose", "serve", "audit", "redo", "probe", "mock")
 
 # A traceback with locals would print prompts and keys.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
