@@ -16,7 +16,7 @@ QUESTIONS = (
     "Explain {} to a child in one sentence.",
     "Give a one-sentence definition of {}.",
 )
-SUBJECTS = (
+SUBJECTS = (  # noqa: SIM905
     "gravity,a volcano,a noun,friction,an atom,erosion,a glacier,inflation,a verb,an island,"
     "a desert,a river,a magnet,a comet,a triangle,a library,a bridge,a virus,a poem,a bank,"
     "a planet,a cloud,a forest,a battery,a map,a fossil,a tide,a clock,a seed,a piano,"

@@ -75,6 +75,7 @@ def test_a_repaired_call_is_one_span_under_the_callers(otel, fake):
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "n",
+        "gen_ai.response.model": "n",
         "gen_ai.request.max_tokens": 100,
         "gen_ai.request.stream": False,
         "gen_ai.response.finish_reasons": ("stop",),

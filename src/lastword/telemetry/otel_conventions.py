@@ -22,6 +22,7 @@ def call_site(record: CallRecord) -> Attributes:
             **_server(record.upstream, record.dialect),
             "gen_ai.operation.name": operation_name(record.dialect),
             "gen_ai.request.model": record.model,
+            "gen_ai.response.model": record.response_model,
             "lastword.label": record.label,
         }
     )

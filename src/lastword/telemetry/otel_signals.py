@@ -16,6 +16,12 @@ from lastword.telemetry.seen import Seen
 _SECONDS = [0.01 * 2**power for power in range(14)]
 _TOKENS = [4.0**power for power in range(14)]
 
+_CHOSEN_BY_OUTSIDERS = (
+    "gen_ai.request.model",
+    "gen_ai.response.model",
+    "lastword.label",
+    "server.address",
+)
 MOST_VALUES = 200
 """Of each attribute that outsiders choose, in metrics. Later values count as `other`."""
 
@@ -75,10 +81,7 @@ class _Instruments:
         self._repairs = meter.create_counter(
             "lastword.repairs", "{request}", "Requests after a call's first, by action."
         )
-        self._seen = {
-            name: Seen(MOST_VALUES)
-            for name in ("gen_ai.request.model", "lastword.label", "server.address")
-        }
+        self._seen = {name: Seen(MOST_VALUES) for name in _CHOSEN_BY_OUTSIDERS}
 
     def count(
         self,
