@@ -201,8 +201,10 @@ class Drive:
             self.is_over = True
 
     async def _follow(self, then: Then) -> bytes:
-        if then is Then.RERAISE and self.broke:
-            raise self.broke
+        # Where no response ever came, the latest error may be of a server that was tried later.
+        broke = self.broke if self.status else self.first_broke
+        if then is Then.RERAISE and broke:
+            raise broke
         if self.is_over:
             return b""
         try:
