@@ -10,13 +10,14 @@ import typer
 from lastword import __version__
 
 # Each is a module here with a function `command`.
-COMMANDS = ("demo", "diagnose", "serve", "audit", "redo", "probe", "mock")
+COMMANDS = ("demo", "run", "diagnose", "serve", "audit", "redo", "probe", "mock")
 
 # A traceback with locals would print prompts and keys.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 for name in COMMANDS:
-    app.command(name)(import_module(f"lastword.cli.{name}").command)
+    module = import_module(f"lastword.cli.{name}")
+    app.command(name, context_settings=getattr(module, "SETTINGS", None))(module.command)
 
 
 def _show_version(wanted: bool) -> None:

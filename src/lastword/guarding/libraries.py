@@ -25,6 +25,8 @@ def wrap_all(find_guard: Any) -> None:
         "aiohttp": _aiohttp,
         "botocore.endpoint": _botocore,
         "botocore.auth": _aws_signer,
+        "lm15.transports": _lm15,
+        "dspy._vendor.lm15.transports": _lm15,
     }
     _watcher.watch({name: partial(_wrap_in, place, find_guard) for name, place in places.items()})
 
@@ -114,6 +116,17 @@ def _aiohttp(lib: Any, find_guard: Any) -> None:
     ours = [stand_in for owner, _, stand_in in _wrapped if owner is session]
     _wrap(session, "request", above)
     _wrap(session, "post", lambda plain: above(plain, "POST"))
+
+
+def _lm15(lib: Any, find_guard: Any) -> None:
+    def through(name: str, plain: Any) -> Any:
+        def stream(self: Any, request: Any) -> Any:
+            return getattr(_adapter("lm15"), name)(lib, find_guard, plain, self, request)
+
+        return stream
+
+    _wrap(lib.StdlibTransport, "stream", partial(through, "stream_guarded"))
+    _wrap(lib.StdlibAsyncTransport, "stream", partial(through, "stream_guarded_async"))
 
 
 def _botocore(module: Any, find_guard: Any) -> None:
