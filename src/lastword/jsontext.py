@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from lastword.jsonscan import ends_too_soon
 from lastword.modeltext import after_thinking
 
 Json = dict[str, Any]
@@ -81,12 +82,10 @@ def opens_structure(text: str) -> bool:
 
 def is_unclosed(text: bytes | str) -> bool:
     """Whether the text is JSON as far as it goes, and ends too soon."""
-    data = text.encode(errors="replace") if isinstance(text, str) else text
     try:
-        skim(data)
-    except (ValueError, RecursionError) as error:
-        # A number that stops after its sign, point or exponent is reported as invalid.
-        return "truncated" in str(error) or (data[-1:] in b"-+.eE" and is_unclosed(data + b"0"))
+        skim(text)
+    except (ValueError, RecursionError):
+        return ends_too_soon(text)
     return False
 
 
