@@ -10,6 +10,9 @@ LONGEST_TAG = 14
 THINK = re.compile(rf"\s*<{_TAG}>")
 THINK_END = re.compile(rf"</{_TAG}>")
 _THOUGHTS = re.compile(rf"(?:\s*<({_TAG})>.*?</\1>)*", re.DOTALL)
+# The harmony format has a channel for reasoning, and others for the answer and for calls.
+_ANALYSIS = re.compile(r"\s*(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>")
+_OTHER_CHANNEL = re.compile(r"<\|channel\|>(?!analysis)|assistantfinal")
 
 
 def after_thinking(text: str) -> str:
@@ -21,3 +24,12 @@ def after_thinking(text: str) -> str:
 def is_thinking(text: str) -> bool:
     """Whether the text ends inside the reasoning that opens it."""
     return THINK.match(after_thinking(text)) is not None
+
+
+def thoughts_alone(text: str) -> str | None:
+    """The reasoning without its tags, if the text is reasoning and no answer follows it."""
+    if analysis := _ANALYSIS.match(text):
+        return None if _OTHER_CHANNEL.search(text) else text[analysis.end() :]
+    if not THINK.match(text) or (after_thinking(text).strip() and not is_thinking(text)):
+        return None
+    return THINK_END.sub("", text[text.index(">") + 1 :])

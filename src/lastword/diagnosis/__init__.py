@@ -1,6 +1,7 @@
 """From what was read of an answer, and its request, to an `Ending`."""
 
 from lastword.diagnosis.judge import is_transient, judge, overall
+from lastword.diagnosis.leaks import LeakWatch, leak_watch, markup_start
 from lastword.diagnosis.loops import LIVE_SPAN, loop_period
 from lastword.diagnosis.reading import (
     EventReading,
@@ -17,11 +18,14 @@ __all__ = [
     "COUNT_ONLY_RULES",
     "LIVE_SPAN",
     "EventReading",
+    "LeakWatch",
     "error_body",
     "is_cut_response",
     "is_transient",
     "judge",
+    "leak_watch",
     "loop_period",
+    "markup_start",
     "may_open_response",
     "overall",
     "read_body",

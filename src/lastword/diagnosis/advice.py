@@ -1,11 +1,13 @@
 """The numbers and the fix. Advice ends up in logs, so it never quotes a prompt or an answer."""
 
 import re
+from collections.abc import Callable
 
-from lastword.diagnosis.causes import total_tokens
+from lastword.diagnosis.causes import MOST, total_tokens
 from lastword.diagnosis.evidence import Evidence
 from lastword.diagnosis.rules import Rule
 from lastword.dialects.problems import Problem
+from lastword.dialects.request_facts import WINDOW_SETTING
 from lastword.ending import Cause, Finish
 
 WHITESPACE_STOP = (
@@ -34,10 +36,34 @@ _BY_CAUSE = {
 }
 
 
+def _for_dropped_prompt(e: Evidence) -> str:
+    read = e.usage.prompt_tokens or 0
+    size = f"at least {e.least_prompt:,}" if e.least_prompt > read else "more"
+    setting = f" ({WINDOW_SETTING})" if e.reader.drops_input else ""
+    return (
+        f"The server read {read:,} tokens of a prompt that has {size}, and answered without the "
+        f"rest. Send less input, or give the model a larger context window{setting}."
+    )
+
+
+_BY_RULE: dict[str, Callable[[Evidence], str]] = {
+    "dropped_prompt": _for_dropped_prompt,
+    "doubled_text": lambda e: (
+        "The server streamed the same text more than once. Ask it without streaming."
+    ),
+    "leaked_call": lambda e: (
+        "The server did not parse the model's tool call. Send the request again; if this recurs, "
+        "check the server's tool parser and chat template."
+    ),
+}
+
+
 def advise(e: Evidence, finish: Finish, cause: Cause | None, rule: Rule | None) -> str:
     """Advice for an answer that is not whole."""
     if finish is Finish.LENGTH:
         advice = _for_length(e, cause)
+    elif rule and rule.name in _BY_RULE:
+        advice = _BY_RULE[rule.name](e)
     elif cause in _BY_CAUSE:
         advice = _BY_CAUSE[cause].replace("{categories}", _categories(e))
     else:
@@ -69,6 +95,16 @@ def _for_length(e: Evidence, cause: Cause | None) -> str:
             share = f"{thought:,} tokens" if thought else "the budget"
             limit = f", and {name} was {cap:,}" if cap else ""
             return f"Reasoning used {share}{limit}. Raise {name}, or ask for less reasoning."
+    if cap and e.cap_was_ignored:
+        return (
+            f"A token limit cut the answer after {used}. The server ignores {name}={cap:,}, so "
+            "raise its own limit, or set the cap under another name that it knows."
+        )
+    if cap and spent and spent < MOST * cap and e.spent_is_round:
+        return (
+            f"A limit of the server's, or of a gateway's, cut the answer after {used}, below "
+            f"{name}={cap:,}. Raise that limit, or ask for less."
+        )
     if cap is None:
         return f"A token limit cut the answer after {used}. Set a larger value for {name}."
     if cause is Cause.OUTPUT_BUDGET:

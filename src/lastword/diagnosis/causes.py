@@ -3,7 +3,6 @@
 from lastword.diagnosis.evidence import Evidence
 from lastword.diagnosis.loops import loop_period
 from lastword.ending import Cause
-from lastword.modeltext import THINK, after_thinking, is_thinking
 
 # Windows that are no multiple of 256.
 KNOWN_WINDOWS = frozenset({4097, 16_385, 200_000, 400_000, 1_000_000, 1_047_576, 2_000_000})
@@ -17,7 +16,7 @@ def length_cause(e: Evidence, stated: Cause | None) -> Cause | None:
         return Cause.REPETITION_LOOP
     if stated not in (None, Cause.OUTPUT_BUDGET):
         return stated
-    cap, spent = e.cap, e.spent
+    cap, spent = None if e.cap_was_ignored else e.cap, e.spent
     if cap is None and spent and spent == e.reader.default_cap:
         return Cause.OUTPUT_BUDGET
     short_of_cap = bool(cap and spent and spent < MOST * cap)
@@ -33,7 +32,7 @@ def length_cause(e: Evidence, stated: Cause | None) -> Cause | None:
 
 
 def total_tokens(e: Evidence) -> int:
-    return (e.reader.prompt_tokens() or 0) + (e.spent or 0)
+    return (e.usage.prompt_tokens or 0) + (e.spent or 0)
 
 
 def _fills_window(e: Evidence) -> bool:
@@ -42,9 +41,9 @@ def _fills_window(e: Evidence) -> bool:
 
 
 def _reasoning_took_it(e: Evidence) -> bool:
-    text, reasoning, output = e.text.lstrip(), e.usage.reasoning_tokens, e.usage.output_tokens
-    if THINK.match(text):
-        return is_thinking(text) or not after_thinking(text).strip()
-    if not (text or e.calls):
+    reasoning, output = e.usage.reasoning_tokens, e.usage.output_tokens
+    if e.inline_thoughts is not None:
+        return True
+    if not (e.has_answer or e.calls):
         return e.reasoned
     return bool(reasoning and output and MOST * output <= reasoning <= output)

@@ -1,6 +1,5 @@
 """Everything that is known about one choice, in the form that the rules ask about."""
 
-import re
 from collections.abc import Mapping
 
 from msgspec import Struct, structs
@@ -10,18 +9,16 @@ from lastword.dialects.reasons import Meaning, meaning_of
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Finish, ToolCall, Usage
 from lastword.jsontext import dumps, loads
-from lastword.modeltext import is_thinking
+from lastword.modeltext import thoughts_alone
 
-LEAST_TELLING_CAP = 8
-"""Below this, a whole one-word answer often fills the cap."""
-
-_SENTENCE_END = re.compile(r"""[.!?…。！？؟।](?:["'”’»)\]）」』*_`]|\[\d+\])*\Z|\n\s*```\Z""")
-_NEAR_CAP = 1.1
-_ITEM_OR_LINK = re.compile(r"\A(?:[-*+•#]|\d+[.)])|://\S*\Z")
-_LIST_MARKER = re.compile(r"(?:^|\n)[\s#*]*\d+\.\Z")
+_FAR_PAST_CAP = 1.5
+_USUAL_CAPS = (256, 500)
+"""A default cap is a multiple of one of these."""
 
 
 class Evidence(Struct):
+    """Owns the facts that the rules share about one choice. It lives for one verdict."""
+
     reader: Reader
     choice: Choice
     request: Request | None
@@ -34,6 +31,22 @@ class Evidence(Struct):
     has_broken_call: bool = False
     period: int | None = None
     """Of the loop, if one was found."""
+    least_prompt: int = 0
+    """The fewest tokens that the prompt can have, if a rule has worked that out."""
+    cap: int | None = None
+    spent: int | None = None
+    """Output tokens per choice that count against the cap."""
+    inline_thoughts: str | None = None
+    """The reasoning in the text, if the text has nothing else."""
+
+    def __post_init__(self) -> None:
+        reader = self.reader
+        self.cap = self.request.cap_for(reader) if self.request else None
+        if self.cap is None and type(reader.echoed_cap) is int:
+            self.cap = reader.echoed_cap
+        spent = reader.capped_tokens(self.usage)
+        self.spent = spent and spent // len(reader.choices)
+        self.inline_thoughts = thoughts_alone(self.text)
 
     def meaning(self, reason: str | int) -> Meaning | None:
         if self.reasons and (finish := self.reasons.get(str(reason))):
@@ -48,26 +61,37 @@ class Evidence(Struct):
         self.calls = tuple(calls)
 
     @property
-    def cap(self) -> int | None:
-        cap = self.request.cap if self.request else None
-        if cap is None and type(self.reader.echoed_cap) is int:
-            return self.reader.echoed_cap
-        return cap
-
-    @property
     def stops(self) -> list[str]:
         return self.request.stops if self.request else []
 
     @property
-    def spent(self) -> int | None:
-        """Output tokens per choice."""
-        output = self.usage.output_tokens
-        return output and output // len(self.reader.choices)
+    def visible(self) -> int | None:
+        """Output tokens per choice that were not reasoning."""
+        visible = self.reader.visible_tokens(self.usage)
+        return visible and visible // len(self.reader.choices)
+
+    @property
+    def has_several_steps(self) -> bool:
+        return self.reader.counts_steps or self.choice.has_server_tools
+
+    @property
+    def cap_was_ignored(self) -> bool:
+        """Whether the answer ran so far past the cap that the cap cannot have cut it."""
+        is_far_past = self.cap and (self.visible or 0) >= _FAR_PAST_CAP * self.cap
+        # Reasoning that the count does not set apart may be all of the excess.
+        is_apart = self.usage.reasoning_tokens or not self.reasoned
+        return bool(is_far_past and is_apart) and not self.has_several_steps
 
     @property
     def at_cap(self) -> bool:
         cap, spent = self.cap, self.spent
-        return bool(cap and spent and spent >= cap)
+        return bool(cap and spent and spent >= cap) and not self.cap_was_ignored
+
+    @property
+    def spent_is_round(self) -> bool:
+        """Whether the output could have met a cap that the request does not show."""
+        spent = self.spent
+        return bool(spent and not (spent % _USUAL_CAPS[0] and spent % _USUAL_CAPS[1]))
 
     @property
     def reasoned(self) -> bool:
@@ -75,40 +99,13 @@ class Evidence(Struct):
         return bool(choice.reasoning or choice.has_reasoning or self.usage.reasoning_tokens)
 
     @property
-    def visible_text_fills_cap(self) -> bool:
-        cap, spent = self.cap, self.spent
-        if not cap or not spent or cap < LEAST_TELLING_CAP or spent < cap or self.choice.has_media:
-            return False
-        if spent == cap:
-            return True
-        # Past the cap, the count holds something that the cap does not apply to.
-        visible = (self.reader.visible_tokens(self.usage) or 0) // len(self.reader.choices)
-        if visible < cap or len(self.text.encode()) < 2 * cap:
-            return False
-        # Far past it, the cap was ignored or the count is a sum, so the text must show the cut.
-        return visible <= _NEAR_CAP * cap + 2 or self._breaks_off
+    def has_answer(self) -> bool:
+        """Whether the text has anything but white space and reasoning."""
+        return self.inline_thoughts is None and bool(self.text) and not self.text.isspace()
 
     @property
-    def _breaks_off(self) -> bool:
-        """Unlike a list, a table, a link or an emoji, with which whole answers often end."""
-        line = self.text.rstrip().rpartition("\n")[2].strip()
-        if self.text.count("```") % 2 or line.count("(") > line.count(")"):
-            return True
-        if line.startswith("|"):
-            return not line.endswith("|")
-        is_prose = (
-            not _ITEM_OR_LINK.search(line[:8] + " " + line[-200:]) and len(line.encode()) > 32
-        )
-        return line.endswith((",", "，")) or (is_prose and line[-1].isalnum())
-
-    @property
-    def ends_sentence(self) -> bool:
-        if self.text.endswith(("\n\n", " ")):
-            return False  # The next paragraph or sentence had begun.
-        text = self.text.rstrip()
-        tail = text[-80:]
-        is_open = text.count("```") % 2 or is_thinking(text)
-        return bool(_SENTENCE_END.search(tail)) and not (is_open or _LIST_MARKER.search(tail))
+    def thoughts(self) -> str:
+        return self.inline_thoughts or joined(self.choice.reasoning)
 
     @property
     def matched_stop(self) -> str | None:

@@ -28,6 +28,8 @@ def judge(
     """`broke` is CONNECTION_LOST or STALLED if the transport failed before the body ended."""
     if reader.problem and (verdict := reader.problem.verdict):
         return structs.replace(verdict, dialect=reader.dialect, text=joined(reader.text))
+    if request and len(reader.choices) > 1:
+        reader.note_request(request)
     usage = reader.tokens()
     if request and not reader.closed and reader.usage is None:
         # A stream can be cut before some of its choices have begun.
@@ -110,8 +112,8 @@ def _judge_choice(
 
 
 def _label(e: Evidence) -> Meaning:
-    if e.choice.reason is not None:
-        return e.meaning(e.choice.reason) or _UNKNOWN
+    if (reason := e.choice.reason) is not None or (reason := e.choice.implied_reason):
+        return e.meaning(reason) or _UNKNOWN
     if not e.reader.closed:
         return Meaning(Finish.INTERRUPTED, Cause.CONNECTION_LOST)
     return e.meaning("") or Meaning(Finish.INTERRUPTED, Cause.NO_REASON)

@@ -1,5 +1,7 @@
 """Finds a text that has begun to repeat itself."""
 
+import re
+
 from lastword.dialects.reader import Choice
 from lastword.modeltext import HALF_CHARACTER
 
@@ -12,6 +14,8 @@ LONGEST_PERIOD = 2000
 
 _ANCHOR = 16
 _WINDOW = REPEATS * LONGEST_PERIOD + _ANCHOR
+_WORD = re.compile(r"[^\W\d_]{2}")
+_EMPTY_VALUE = re.compile(r"null|none|nan|true|false", re.IGNORECASE)
 
 
 def period_of(text: str, span: int) -> int | None:
@@ -20,6 +24,8 @@ def period_of(text: str, span: int) -> int | None:
     size = len(text)
     if size < span:
         return None
+    if text[-span:].isspace():
+        return 1  # Under a grammar, a model that is stuck can write only white space, of any kind.
     anchor, earliest = text[-_ANCHOR:], max(0, size - _ANCHOR - LONGEST_PERIOD)
     end = size - 1
     while (at := text.rfind(anchor, earliest, end)) >= 0:
@@ -37,4 +43,13 @@ def loop_period(choice: Choice, span: int = CUT_SPAN) -> int | None:
     """The period of a loop in whatever the model was writing last."""
     last_call = next(reversed(choice.calls.values()), None)
     pieces = last_call.pieces if last_call else choice.text or choice.reasoning
-    return period_of("".join(pieces[-_WINDOW:]), span)
+    text = "".join(pieces[-_WINDOW:])
+    period = period_of(text, span)
+    if period and span < LIVE_SPAN and _is_data(text[-span:]):
+        return period_of(text, LIVE_SPAN)
+    return period
+
+
+def _is_data(run: str) -> bool:
+    """A row of zeros, a grid or a ruled line repeats honestly, and then ends."""
+    return not (run.isspace() or _WORD.search(_EMPTY_VALUE.sub("", run)[5:-5]))

@@ -2,13 +2,14 @@
 
 import re
 
-from lastword.dialects import DIALECTS, Dialect, dialect_of
+from lastword.dialects import Dialect, dialect_of
 from lastword.dialects.problems import own_problem, problem_in
 from lastword.dialects.reader import Reader
+from lastword.dialects.recognition import COMMONEST, dialect_of_error, marked_dialect, opens_stream
 from lastword.errors import LimitExceeded, UnrecognizedResponse
 from lastword.framing import DONE, framer_for
 from lastword.framing.base import BLANK
-from lastword.jsontext import Json, TooDeep, dig, is_unclosed, loads, standard_object
+from lastword.jsontext import Json, TooDeep, is_unclosed, loads, standard_object
 from lastword.limits import LIMITS, MAX_DETAIL_LENGTH
 
 # How many events may come before one that shows the dialect.
@@ -50,7 +51,7 @@ class EventReading:
     def finish(self, status: int | None = None, likely: Dialect | None = None) -> Reader:
         """The reader, once there are no more events. `likely` settles an error's dialect."""
         last = self._early[-1] if self._early else {}
-        reader = self.reader or self.settle(likely or _dialect_of_error(last))
+        reader = self.reader or self.settle(likely or dialect_of_error(last))
         if status is not None and status >= 400:
             _fail_with(reader, last, status)
         elif not (reader.is_answer or _is_providers_error(reader)):
@@ -76,10 +77,10 @@ def read_body(
     reading = EventReading(dialect)
     saw_sentinel = _read_frames(body, reading)
     if reading.reader is None:
-        if marked := _marked_dialect(start):
+        if is_cut_response(start) and (marked := marked_dialect(start)):
             reading.settle(marked)
         elif saw_sentinel and not start.startswith(b"["):
-            reading.settle(likely or DIALECTS["openai-chat"])
+            reading.settle(likely or COMMONEST)
     if reading.reader and start and is_cut_response(start):
         reading.reader.recognized = True  # Cut before it said anything.
     try:
@@ -125,7 +126,7 @@ def read_into(reader: Reader, body: bytes) -> bool:
 
 
 def error_body(body: bytes) -> Json:
-    """The body of an HTTP error as an object. Gemini may put it in an array."""
+    """The body of an HTTP error as an object. Some servers put it in an array."""
     try:
         error = loads(body.lstrip(BLANK))
     except ValueError:
@@ -154,8 +155,7 @@ def _one_object(start: bytes, decoded: Json | None = None) -> Json | None:
         raise LimitExceeded("The JSON is nested too deeply to read.") from None
     except ValueError:
         return None
-    # A stream of lines that is cut after the first one.
-    return None if whole.get("is_finished") is False else whole
+    return None if opens_stream(whole) else whole
 
 
 def _read_frames(body: bytes, reading: EventReading) -> bool:
@@ -186,24 +186,6 @@ def _read_early(payload: bytes, reading: EventReading) -> bool:
         else:
             reading.add(event)
     return payload == DONE
-
-
-def _marked_dialect(start: bytes) -> Dialect | None:
-    if not is_cut_response(start):
-        return None
-    head = start[:4096]
-    # Responses comes before Anthropic, whose marks its items also carry.
-    return next((dialect for dialect in DIALECTS.values() if dialect.marks.search(head)), None)
-
-
-def _dialect_of_error(body: Json) -> Dialect:
-    if body.get("type") == "error":
-        return DIALECTS["anthropic" if "error" in body else "openai-responses"]
-    if isinstance(dig(body, "error", "status"), str):
-        return DIALECTS["gemini"]
-    return DIALECTS[
-        "ollama" if list(body) == ["error"] and type(body["error"]) is str else "openai-chat"
-    ]
 
 
 def _is_providers_error(reader: Reader) -> bool:

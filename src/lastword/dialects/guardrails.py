@@ -7,9 +7,12 @@ from lastword.dialects.reader import Reader
 from lastword.jsontext import Json, dig
 
 ACTION = "amazon-bedrock-guardrailAction"
+_INTERVENED = "guardrail_intervened"
 
 
 class Trace(NamedTuple):
+    """What a guardrail did, and in which categories it blocked."""
+
     only_masked: bool
     prompt_blocked: bool
     categories: list[Any]
@@ -29,12 +32,16 @@ def read_trace(trace: Any) -> Trace:
 
 def note_guardrail(reader: Reader, event: Json) -> None:
     """On InvokeModel, a guardrail's notice comes in place of the answer, under a whole reason."""
-    if event.get(ACTION) == "INTERVENED":
-        trace = read_trace(event.get("amazon-bedrock-trace"))
-        reader.prompt_blocked = trace.prompt_blocked
-        reader.first.categorize(*trace.categories)
-        if not trace.only_masked:
-            reader.first.hint("guardrail_intervened")
+    if event.get(ACTION) != "INTERVENED":
+        return
+    trace, choice = read_trace(event.get("amazon-bedrock-trace")), reader.first
+    reader.prompt_blocked |= trace.prompt_blocked
+    choice.categorize(*trace.categories)
+    if trace.only_masked and not choice.categories:
+        # In a stream each delta says INTERVENED, and only the last event has the trace.
+        choice.other_reasons = tuple(r for r in choice.other_reasons if r != _INTERVENED)
+    else:
+        choice.hint(_INTERVENED)
 
 
 def _findings(guardrail: Any, *assessments: str) -> Iterator[Json]:

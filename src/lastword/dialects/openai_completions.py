@@ -2,41 +2,42 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from msgspec import Struct
 from msgspec.json import Decoder
 
 from lastword.dialects import llamacpp
 from lastword.dialects.base import Dialect
 from lastword.dialects.body import Editor
 from lastword.dialects.openai_chat import imitators
+from lastword.dialects.openai_chat.chunks import PlainChoice, PlainEnvelope
 from lastword.dialects.openai_chat.endpoints import OpenAIRequest
 from lastword.dialects.openai_chat.read import ChatReader
 from lastword.dialects.openai_chat.write import KEEP_ALIVE, ChatWriter, error_body
 from lastword.dialects.reader import FLOW, WAIT, Choice, Reader
-from lastword.dialects.request import NOWHERE, Path, Route
+from lastword.dialects.request import NOWHERE, Path, Request, Route
 from lastword.ending import Ending, Finish
 from lastword.jsontext import Json, dig
 
 
-class _Choice(Struct, gc=False):
+class _Choice(PlainChoice):
+    """The first choice of a chunk, with more text."""
+
     text: str
-    index: Literal[0] = 0
-    finish_reason: Literal[""] | None = None
-    error: None = None
 
 
-class _Chunk(Struct, gc=False):
+class _Chunk(PlainEnvelope):
+    """A chunk with one choice."""
+
     choices: tuple[_Choice]
-    usage: None = None
-    error: None = None
 
 
 _plain_chunk = Decoder(_Chunk).decode
 
 
 class CompletionsReader(ChatReader):
+    """Owns the choices of a text completion."""
+
     dialect = "openai-completions"
     may_be_empty: bool = True
     default_cap = 16
@@ -47,12 +48,15 @@ class CompletionsReader(ChatReader):
         has_text = isinstance(first, dict) and "text" in first and "finish_reason" in first
         return has_text or event.get("object") == "text_completion"
 
+    def note_request(self, request: Request) -> None:
+        """A list of prompts gives several choices, whatever the request's count."""
+
     def read_delta(self, payload: bytes) -> int | None:
         try:
             text = _plain_chunk(payload).choices[0].text
         except (ValueError, RecursionError):
             text = ""
-        if text and self.id:
+        if text:
             self.text.append(text)
             return FLOW
         return None

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from lastword.dialects import cap_errors
 from lastword.dialects.reasons import Meaning
 from lastword.dialects.verdicts import verdict_in
 from lastword.ending import Cause, Ending, Finish
@@ -25,10 +26,12 @@ _CLASSES = (
         r"|^[^|]*\| token limit reached|^[^|]*\bmax_(output_)?tokens [^|]*\|",
         Meaning(Finish.LENGTH, Cause.OUTPUT_BUDGET),
     ),
+    # Nova says this of a call that the cap cut.
+    (r"invalid sequence as part of tooluse", Meaning(Finish.LENGTH)),
     (
         # Waiting does not help: the account is spent, or one request is above a minute's quota.
         r"insufficient_quota|(spend|usage)_limit_reached|exceeded_current_quota|^[^|]*billing_"
-        r"|request too large for .* per min",
+        r"|request too large for .* per min|insufficient balance",
         Meaning(Finish.ERROR, Cause.RATE_LIMIT),
     ),
     (r"rate.?limit|throttl|resource_exhausted|too many requests|^429 ", _THROTTLED),
@@ -39,12 +42,13 @@ _CLASSES = (
         r"|reduce the length of the messages|greater than the context length"
         r"|context size has been exceeded|input tokens exceeded|tokens in the prompt cannot"
         r"|longer than the model's context|max_prompt_tokens_exceeded|context window exceeds"
-        r"|exceeded model token limit|`inputs` tokens \+ `max_new_tokens`",
+        r"|exceeded model token limit|`inputs` tokens \+ `max_new_tokens`"
+        r"|context length is only",
         Meaning(Finish.ERROR, Cause.CONTEXT_WINDOW),
     ),
     (
         r"output blocked by content filter|output data may contain inappropriate"
-        r"|misalignment_policy|moderation_blocked [^|]*\boutput \|",
+        r"|output_content_blocked|misalignment_policy|moderation_blocked [^|]*\boutput \|",
         Meaning(Finish.CONTENT_FILTER, Cause.OUTPUT),
     ),
     (
@@ -65,28 +69,23 @@ _CLASSES = (
     ),
 )
 
-# Each pattern finds the largest output budget that a model takes.
-_MODEL_LIMITS = (
-    r"supports at most (\d+) (?:completion|output) tokens",
-    r"\d+ > (\d+), which is the maximum",
-    r"exceeds the model limit of (\d+)",
-    r"exceeds model's maximum output tokens \((\d+)",
-    r"max_\w+ (?:is|should be) \[1, ?(\d+)\]",
-    r"(?:less (?:than )?or equal to|expected a value <=) `?(\d+)",
-)
-_EXCLUSIVE_LIMIT = r"\(inclusive\) to (\d+) \(exclusive\)"
-_WINDOW = (
-    r"maximum context length (?:is|of) (\d+)|cannot be greater than [\w=]+=(\d+)|\+ \d+ > (\d+)"
-    r"|`max_new_tokens` must be <= (\d+)"
-)
-# vLLM's "at least N input tokens" is no count: it is the window, less the cap, plus one.
-_PROMPT_SIZE = (
-    r"(?<!at least )\b(\d+) (?:in the messages|in your prompt|input tokens|of text input"
-    r"|tokens from the input|`inputs` tokens)|limit: (\d+) \+"
-)
 _WAIT = r"(?:try again|retry) (?:in|after) (?:(\d+)m(?!s|i))?(\d+(?:\.\d+)?) ?(ms|mil|s|min)"
 _CUT_JSON = "max completion tokens reached before generating a valid document"
 _SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1.0, "min": 60.0}
+_ENVELOPE_KEYS = frozenset({"base_resp", "Response", "success", "error_msg", "msg", "code"})
+_SUCCESS_CODES = ("none", "0", "200", "ok", "success")
+_MINIMAX_CODES = {
+    "1000": "server_error",
+    "1001": "timeout",
+    "1002": "rate_limit",
+    "1008": "insufficient_quota",
+    "1013": "server_error",
+    "1024": "server_error",
+    "1026": "content_filter",
+    "1027": "output_content_blocked",
+    "1033": "server_error",
+    "1039": "rate_limit",
+}
 
 
 class Problem(Struct):
@@ -119,18 +118,22 @@ class Problem(Struct):
         return re.search(pattern, self.message.lower()) is not None
 
     def model_limit(self) -> int | None:
-        """The model's own output limit, if the error names it."""
-        message = self.message.lower()
-        if (exclusive := _number(_EXCLUSIVE_LIMIT, message)) is not None:
-            return exclusive - 1
-        return next(filter(None, (_number(pattern, message) for pattern in _MODEL_LIMITS)), None)
+        """The model's own output limit, if the error names the cap and that limit."""
+        return cap_errors.model_limit(self.message)
 
     def room_in_window(self, known_prompt_size: int | None) -> int | None:
         """The output that fits beside this prompt, if the error names the window."""
-        message = self.message.lower()
-        window = _number(_WINDOW, message)
-        prompt = _number(_PROMPT_SIZE, message) or known_prompt_size
-        return None if window is None or prompt is None else window - prompt
+        return cap_errors.room_in_window(self.message, known_prompt_size)
+
+    def cap_that_fits(self, sent_cap: int, known_prompt_size: int | None) -> int | None:
+        """The largest cap that this one request could have had, by the window, credit or quota."""
+        room = self.room_in_window(known_prompt_size)
+        return cap_errors.affordable(self.message, sent_cap) if room is None else room
+
+    @property
+    def may_blame_cap(self) -> bool:
+        """Whether a quota of tokens was passed. Providers count the cap against it in advance."""
+        return self.meaning.cause is Cause.RATE_LIMIT and "token" in self.message.lower()
 
 
 def own_problem(message: str, *, transient: bool) -> Problem:
@@ -143,15 +146,42 @@ def has_error(holder: Json) -> bool:
     return any(error.values()) if isinstance(error, dict) else bool(error)
 
 
+def reports_error(event: Json) -> bool:
+    """Whether a body or an event is an error, whatever its status."""
+    if has_error(event) or event.get("type") == "error" or event.get("object") == "error":
+        return True
+    return not _ENVELOPE_KEYS.isdisjoint(event) and _in_envelope(event) is not None
+
+
+def _in_envelope(body: Json) -> Json | None:
+    """The error that a vendor has put in an envelope of its own."""
+    if code := dig(body, "base_resp", "status_code"):
+        message = dig(body, "base_resp", "status_msg")
+        return {"code": _MINIMAX_CODES.get(str(code), "invalid_request"), "message": message}
+    if isinstance(tencent := dig(body, "Response", "Error"), dict):
+        return {"code": tencent.get("Code"), "message": tencent.get("Message")}
+    if body.get("success") is False and (errors := objects(body.get("errors"))):
+        return errors[0]
+    code = body.get("error_code") or body.get("code") or body.get("status")
+    message = body.get("error_msg") or body.get("msg")
+    if "request_id" in body and body.get("code"):
+        message = message or body.get("message")
+    has_answer = body.get("choices") or body.get("output") or "type" in body
+    failed = body.get("success") is False or str(code).lower() not in _SUCCESS_CODES
+    return {"code": code, "message": message} if message and failed and not has_answer else None
+
+
 def problem_in(error: Any, status: int | None = None) -> Problem:
     """Reads an error object or string, in any provider's envelope."""
     if not isinstance(error, dict):
         error = {"message": error}
     inner = error.get("error")
-    if isinstance(inner, dict):
-        error = inner
+    error = inner if isinstance(inner, dict) else _in_envelope(error) or error
     message = error.get("message") or error.get("Message") or inner or error.get("detail") or ""
-    message = message[:MAX_DETAIL_LENGTH] if isinstance(message, str) else ""
+    message = message if isinstance(message, str) else ""
+    if isinstance(upstream := dig(error, "metadata", "raw"), str):  # OpenRouter's provider said it.
+        message = f"{message}: {upstream}"
+    message = message[:MAX_DETAIL_LENGTH]
     if str(error.get("failed_generation")).startswith(_CUT_JSON):
         message = _CUT_JSON  # Otherwise that field holds the answer, which must not be quoted.
     labels = [error.get(key) for key in ("code", "type", "status", "status_code", "error_type")]
@@ -195,8 +225,3 @@ def _wait_in(error: Json, message: str) -> float | None:
     if wait := re.search(_WAIT, message.lower()):
         return 60 * float(wait[1] or 0) + float(wait[2]) * _SECONDS[wait[3]]
     return None
-
-
-def _number(pattern: str, message: str) -> int | None:
-    found = re.search(pattern, message)
-    return int(found[found.lastindex or 0]) if found else None

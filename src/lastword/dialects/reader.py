@@ -1,16 +1,19 @@
 """The base of every dialect's reader: events or a body in, one answer out."""
 
 import re
-from typing import Any, ClassVar, Final
+from typing import TYPE_CHECKING, Any, ClassVar, Final
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
-from lastword.dialects.problems import Problem, has_error, own_problem, problem_in
+from lastword.dialects.problems import Problem, own_problem, problem_in, reports_error
 from lastword.ending import Usage
 from lastword.errors import LimitExceeded
 from lastword.framing import DONE
-from lastword.jsontext import WRONG_SHAPE, Json, dig, dumps, loads
+from lastword.jsontext import Json, dig, dumps, loads
 from lastword.limits import MAX_CHOICES, MAX_REASON_LENGTH
+
+if TYPE_CHECKING:
+    from lastword.dialects.request import Request
 
 # What an event is to a guard, which decides when the caller gets it. Plain numbers, in order of
 # precedence: an enum lookup would be a twentieth of the cost of a chunk.
@@ -27,7 +30,27 @@ _ONLY_READS = re.compile(
 )
 
 
+LOST_TEXT = "The stream's deltas left out part of the text that its final copy has."
+IGNORED = Raw()
+
+
+class Plain(Struct, gc=False, forbid_unknown_fields=True):
+    """The base of the types that `read_delta` decodes. Fields that nothing reads are IGNORED."""
+
+
+def as_object(value: Any) -> Json:
+    """What should be an object. A reader takes anything else for an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_key(value: Any) -> Any:
+    """What should be an index or an id, in a form that can be looked up."""
+    return None if isinstance(value, list | dict) else value
+
+
 class Call(Struct):
+    """One tool call, as far as it has been read."""
+
     id: Any = None
     name: Any = None
     pieces: list[str] = []
@@ -45,6 +68,8 @@ class Call(Struct):
 
 
 class Choice(Struct):
+    """One of a response's alternative answers, as far as it has been read. Most have only one."""
+
     text: list[str] = []
     reasoning: list[str] = []
     refusal: list[str] = []
@@ -52,6 +77,8 @@ class Choice(Struct):
     reason: str | int | None = None
     other_reasons: tuple[str | int, ...] = ()
     """Native reasons, and those that a later one replaced."""
+    implied_reason: str | None = None
+    """Stands for an ending that the API documents and gives no reason to."""
     content_at_reason: int = 0
     stop_sequence: str | None = None
     ended_turn: bool = False
@@ -64,6 +91,8 @@ class Choice(Struct):
     ran_effects: bool = False
     has_builtin_call: bool = False
     """The caller has something to run or approve that is no function call."""
+    has_final_answer: bool = False
+    """The server marks the last of the output as a complete final answer, and names no cut."""
 
     def say(self, text: Any) -> bool:
         return _append(self.text, text)
@@ -97,6 +126,18 @@ class Choice(Struct):
         names = (name[:MAX_REASON_LENGTH] for name in categories if isinstance(name, str))
         self.categories = tuple(dict.fromkeys((*self.categories, *names)))[:32]
 
+    def absorb(self, later: "Choice") -> None:
+        """Takes in more of the same answer, which came under another index."""
+        self.text += later.text
+        self.reasoning += later.reasoning
+        self.refusal += later.refusal
+        for key, call in later.calls.items():
+            if key in self.calls and not call.name:
+                self.calls[key].pieces += call.pieces
+            else:
+                self.calls[("later", len(self.calls)) if key in self.calls else key] = call
+        self.end(later.reason)
+
     @property
     def content(self) -> int:
         """A count that grows with every piece of text and every call."""
@@ -120,7 +161,12 @@ def _as_reason(value: Any) -> str | int | None:
 
 
 class Reader(Struct, eq=False):
-    """Subclasses define `recognizes` and `_take`, and for speed, `read_delta`."""
+    """Owns what has been read of one response.
+
+    Subclasses define `recognizes` and `_take`. These take JSON of any shape without raising, so an
+    exception in a reader is lastword's own bug. For speed they also define `read_delta`, whose
+    types forbid unknown fields, so that it never skips what `_take` would have noticed.
+    """
 
     dialect: ClassVar[str]
     INPUT_TOKENS: ClassVar[tuple[str, ...]]
@@ -139,6 +185,17 @@ class Reader(Struct, eq=False):
     """No output at all is a proper answer on this route."""
     labels_cuts: bool = True
     """False if the server leaves out the field in which it would report a cut."""
+    drops_input: bool = False
+    """The server is one that shortens a prompt to fit its window, and does not say so."""
+    counts_steps: bool = False
+    """The usage adds up several calls to a model, each of which had the cap to itself."""
+    mends: bool = False
+    """The events go on to a client through a guard, which can put others in their place."""
+    mended: list[Json] | None = None
+    """The events to deliver in place of the one just read. Whoever delivers them clears this."""
+    deltas_fell_short: bool = False
+    """A client that joins the deltas has less than the text that was read."""
+    content_at_sentinel: int | None = None
     id: Any = None
     model: Any = None
     echoed_cap: Any = None
@@ -156,6 +213,8 @@ class Reader(Struct, eq=False):
     only_masked: bool = False
     """A guardrail changed some words and blocked nothing."""
     resume_token: Any = None
+    cursor: int | str | None = None
+    """The latest event's number or id, after which the provider could stream the rest again."""
     first: Choice = field(default_factory=Choice)
     choices: dict[int, Choice] = {}
     text: list[str] = []
@@ -172,25 +231,34 @@ class Reader(Struct, eq=False):
     def _take(self, event: Json) -> int:
         raise NotImplementedError
 
+    def expect(self, request: "Request") -> None:
+        """Prepares to read the reply to this request on its way to a client."""
+        self.mends = True
+        self.note_request(request)
+
+    def note_request(self, request: "Request") -> None:
+        """Takes in what the request says about how to read its reply, before or after reading."""
+
     def read_delta(self, payload: bytes) -> int | None:
         """Reads an event that only adds a piece to the first choice; None for any other."""
         return None
 
     def read(self, payload: bytes) -> int:
         """Reads a frame's payload, and says what kind of event it is."""
-        if (kind := self.read_delta(payload)) is not None:
+        if self.recognized and (kind := self.read_delta(payload)) is not None:
             return kind
         if payload[:1] != b"{":
             if not payload.startswith(DONE):
                 return IDLE
             self.closed = True
+            if self.content_at_sentinel is None:
+                self.content_at_sentinel = self.first.content
             return LAST
         try:
-            return self.take(loads(payload))
-        except LimitExceeded:
-            raise
+            event = loads(payload)
         except ValueError:
             return self.fail(own_problem("An event is not valid JSON.", transient=True))
+        return self.take(event)
 
     def read_last(self, payload: bytes) -> int | None:
         """Reads the payload that the body ended in; None if it is torn."""
@@ -205,32 +273,45 @@ class Reader(Struct, eq=False):
         """Reads a decoded event or body."""
         if not self.recognized:
             self.recognized = self.recognizes(event)
-        try:
-            kind = self._take(event)
-        except LimitExceeded:
-            raise
-        except WRONG_SHAPE:
-            kind = IDLE  # Some other program's event.
-        if has_error(event) or event.get("type") == "error" or event.get("object") == "error":
-            return self.fail(problem_in(event))
-        return kind
+        kind = self._take(event)
+        return self.fail(problem_in(event)) if reports_error(event) else kind
 
     @property
     def is_answer(self) -> bool:
-        """Whether anything read so far was of this dialect. The fast paths do not say so."""
+        """Whether anything read so far was of this dialect."""
         return self.recognized or bool(self.text or self.first.reasoning)
+
+    @property
+    def went_on_after_sentinel(self) -> bool:
+        """Text or a call has come after the point at which clients stop reading."""
+        before = self.content_at_sentinel
+        return before is not None and self.first.content > before
 
     @property
     def ran_effects(self) -> bool:
         """Whether a hosted tool has begun that could do something twice if it ran again."""
         return any(choice.ran_effects for choice in self.choices.values())
 
+    def compare_with_copy(self, copy: str) -> None:
+        """Takes the text from a stream's final copy, if the deltas left some of it out."""
+        streamed = "".join(self.text).strip()
+        if len(copy.strip()) <= len(streamed):
+            return
+        rest = iter(copy)
+        if all(character in rest for character in streamed):
+            self.text[:] = [copy]
+            self.deltas_fell_short = True
+            if self.mends:
+                self.fail(own_problem(LOST_TEXT, transient=False))
+
     def fail(self, problem: Problem) -> int:
         self.problem = problem if problem.verdict else self.problem or problem
         return LAST
 
     def choice(self, index: Any) -> Choice:
-        choice = self.choices.get(index := int(index) if str(index).isdecimal() else 0)
+        digits = str(index) if isinstance(index, int | str) else ""
+        index = int(digits) if digits.isdecimal() and len(digits) < 16 else 0
+        choice = self.choices.get(index)
         if choice is None:
             if len(self.choices) >= MAX_CHOICES:
                 raise LimitExceeded(f"The response has more than {MAX_CHOICES:,} choices.")
@@ -273,6 +354,10 @@ class Reader(Struct, eq=False):
     def prompt_tokens(self) -> int | None:
         """The size of the prompt as the server read it, cached tokens included."""
         return self.tokens().prompt_tokens
+
+    def capped_tokens(self, usage: Usage) -> int | None:
+        """The output tokens that the request's cap applies to."""
+        return usage.output_tokens
 
     def visible_tokens(self, usage: Usage) -> int | None:
         output, reasoning = usage.output_tokens, usage.reasoning_tokens or 0

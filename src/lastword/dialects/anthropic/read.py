@@ -2,11 +2,23 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
 from lastword.dialects.guardrails import note_guardrail
-from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.dialects.problems import own_problem
+from lastword.dialects.reader import (
+    CALL,
+    FLOW,
+    IDLE,
+    IGNORED,
+    WAIT,
+    Call,
+    Plain,
+    Reader,
+    as_key,
+    as_object,
+)
 from lastword.jsontext import Json, dig, loads, objects
 
 _EVENTS = (
@@ -19,19 +31,25 @@ _EVENTS = (
 )
 _THINKING = ("thinking", "redacted_thinking")
 _NO_OUTPUT = ("fallback", "mcp_tool_listing")
+_BEGAN_AGAIN = "A second message began in the middle of the first, so the text is doubled."
 
 
 def is_server_call(block: Json) -> bool:
     return block.get("type") in ("server_tool_use", "mcp_tool_use")
 
 
-class _Delta(Struct, gc=False):
+class _Delta(Plain):
+    """Text, thinking or arguments."""
+
+    type: Raw = IGNORED
     text: str | None = None
     thinking: str | None = None
     partial_json: str | None = None
 
 
-class _DeltaEvent(Struct, gc=False):
+class _DeltaEvent(Plain):
+    """An event that adds to a block."""
+
     type: Literal["content_block_delta"]
     index: int
     delta: _Delta
@@ -50,6 +68,8 @@ class _Block(Struct):
 
 
 class MessagesReader(Reader):
+    """Owns a message's blocks, which a paused turn has to send back as they came."""
+
     dialect = "anthropic"
     INPUT_TOKENS = ("input_tokens",)
     OUTPUT_TOKENS = ("output_tokens",)
@@ -87,23 +107,25 @@ class MessagesReader(Reader):
         return None
 
     def _take(self, event: Json) -> int:
-        index = event.get("index")
+        index = as_key(event.get("index"))
         match event.get("type"):
             case "content_block_delta":
-                return self._take_delta(index, event["delta"])
+                return self._take_delta(index, as_object(event.get("delta")))
             case "content_block_start":
-                return self._take_block(index, event["content_block"])
+                return self._take_block(index, as_object(event.get("content_block")))
             case "content_block_stop":
                 if call := self.first.calls.get(index):
                     call.unfinished = bool(event.get("incomplete"))
                     return CALL
                 return WAIT if self._waits_for_more(index) else FLOW
             case "message_start":
-                self._take_message(event["message"])
+                if self.first.content and self.first.reason is None:
+                    return self.fail(own_problem(_BEGAN_AGAIN, transient=False))
+                self._take_message(as_object(event.get("message")))
                 # Its count of output is a placeholder, which a cut stream must not report.
                 self.usage = {k: v for k, v in (self.usage or {}).items() if k != "output_tokens"}
             case "message_delta":
-                self._take_ending(event["delta"], event.get("usage"))
+                self._take_ending(as_object(event.get("delta")), event.get("usage"))
             case "message_stop":
                 self.closed = True
                 note_guardrail(self, event)
@@ -120,7 +142,7 @@ class MessagesReader(Reader):
         The result of a paused turn's call waits too, since a resend would bring it again.
         """
         start = self._blocks[index].start if index in self._blocks else {"type": "text"}
-        if answered := start.get("tool_use_id"):
+        if answered := as_key(start.get("tool_use_id")):
             return answered not in self._call_ids
         return start.get("type") == "text" or is_server_call(start)
 
@@ -136,15 +158,16 @@ class MessagesReader(Reader):
         choice.end(ending.get("stop_reason"))
         if isinstance(matched := ending.get("stop_sequence"), str):
             choice.stop_sequence = matched
-        if details := ending.get("stop_details"):
+        if details := as_object(ending.get("stop_details")):
             choice.categorize(details.get("category"))
             if choice.reason == "refusal":
                 choice.refuse(details.get("explanation"))
             self.resumption = details.get("resumption")
         self.container = dig(ending, "container", "id") or self.container
-        if self.usage and usage:
+        if self.usage and isinstance(usage, dict):
             usage = self.usage | {key: value for key, value in usage.items() if value is not None}
         self.note_usage(usage)
+        self.counts_steps |= len(objects(dig(usage, "iterations"))) > 1
 
     def _take_block(self, index: Any, start: Json) -> int:
         choice, kind = self.first, start.get("type")
@@ -160,20 +183,22 @@ class MessagesReader(Reader):
             choice.think(start.get("thinking"))
         elif kind not in _NO_OUTPUT:
             choice.use_hosted_tool(call.name if kind == "server_tool_use" else kind)
-            self._call_ids.add(call.id)
+            self._call_ids.add(as_key(call.id))
         return WAIT
 
     def _take_delta(self, index: Any, delta: Json) -> int:
         if self.first.say(delta.get("text")) or self.first.think(delta.get("thinking")):
             return FLOW
-        block = self._blocks[index]
+        if (block := self._blocks.get(index)) is None:
+            return IDLE
         if "partial_json" in delta:
             block.input.add(delta["partial_json"])
         elif "signature" in delta:
             block.start["signature"] = delta["signature"]
             return FLOW
         elif "citation" in delta:
-            block.start["citations"] = block.start.get("citations") or []
+            if not isinstance(block.start.get("citations"), list):
+                block.start["citations"] = []
             block.start["citations"].append(delta["citation"])
         elif "content" in delta:  # A compaction summary.
             block.start |= {key: value for key, value in delta.items() if key != "type"}

@@ -7,7 +7,7 @@ from lastword.dialects.bedrock.read import ConverseReader
 from lastword.dialects.bedrock.request import ConverseRequest
 from lastword.dialects.cohere.read import CohereReader
 from lastword.dialects.cohere.request import V1Request
-from lastword.dialects.guardrails import ACTION, note_guardrail
+from lastword.dialects.guardrails import note_guardrail
 from lastword.dialects.openai_chat.read import ChatReader
 from lastword.dialects.openai_chat.request import ChatRequest
 from lastword.dialects.openai_chat.write import ChatEditor, ChatWriter
@@ -21,7 +21,6 @@ _CHAT_MODELS = (
     r"\b(openai\.|qwen\.|moonshot(ai)?\.|deepseek\.v|ai21\.jamba"
     r"|mistral\.(mistral-large-3|ministral|magistral|devstral|voxtral))"
 )
-_ACTION = ACTION.encode()
 
 
 def paths_of(models: str) -> re.Pattern[str]:
@@ -42,10 +41,7 @@ class Invoked(Request):
 
 
 class WithGuardrail(Reader):
-    """A guardrail's action can be in any event, and the fast paths would miss it."""
-
-    def read_delta(self, payload: bytes) -> int | None:
-        return None if _ACTION in payload else super().read_delta(payload)
+    """Looks for a guardrail's action, which can be in any event."""
 
     def take(self, event: Json) -> int:
         note_guardrail(self, event)

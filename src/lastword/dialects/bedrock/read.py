@@ -2,34 +2,59 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw
 from msgspec.json import Decoder
 
 from lastword.dialects.guardrails import read_trace
 from lastword.dialects.problems import problem_in
-from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.dialects.reader import (
+    CALL,
+    FLOW,
+    IDLE,
+    IGNORED,
+    WAIT,
+    Call,
+    Plain,
+    Reader,
+    as_key,
+    as_object,
+)
 from lastword.jsontext import Json, dig, objects
 
 _EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "messageStop")
 
 
-class _Piece(Struct, gc=False, forbid_unknown_fields=True):
-    text: str = ""
-    input: str = ""
+class _Thought(Plain):
+    """More reasoning."""
+
+    text: str
 
 
-class _Delta(Struct, gc=False, rename="camel"):
-    text: str = ""
-    tool_use: _Piece | None = None
-    reasoning_content: _Piece | None = None
+class _Input(Plain):
+    """More of a call's arguments."""
+
+    input: str
 
 
-class _BlockDelta(Struct, gc=False, rename="camel"):
+class _Delta(Plain, rename="camel"):
+    """Text, reasoning or arguments."""
+
+    text: str | None = None
+    tool_use: _Input | None = None
+    reasoning_content: _Thought | None = None
+
+
+class _BlockDelta(Plain, rename="camel"):
+    """A delta and its block. `p` is padding."""
+
     delta: _Delta
     content_block_index: int | None = None
+    p: Raw = IGNORED
 
 
-class _DeltaEvent(Struct, gc=False, rename="camel"):
+class _DeltaEvent(Plain, rename="camel"):
+    """An event that adds to a block."""
+
     content_block_delta: _BlockDelta
 
 
@@ -41,6 +66,8 @@ def is_for_caller(block: Json) -> bool:
 
 
 class ConverseReader(Reader):
+    """Owns the blocks of a Converse message, and what its guardrail's trace shows."""
+
     dialect = "bedrock"
     INPUT_TOKENS = ("inputTokens",)
     OUTPUT_TOKENS = ("outputTokens",)
@@ -63,13 +90,14 @@ class ConverseReader(Reader):
         except (ValueError, RecursionError):
             return None
         delta = event.delta
-        if delta.text:
-            self.text.append(delta.text)
+        text, use, thought = delta.text, delta.tool_use, delta.reasoning_content
+        if text and not (use or thought):
+            self.text.append(text)
             return FLOW
-        if delta.tool_use and (call := self.first.calls.get(event.content_block_index)):
-            call.pieces.append(delta.tool_use.input)
+        if use and (call := self.first.calls.get(event.content_block_index)):
+            call.pieces.append(use.input)
             return CALL
-        if delta.reasoning_content and self.first.think(delta.reasoning_content.text):
+        if thought and not (text or use) and self.first.think(thought.text):
             return FLOW
         return None
 
@@ -82,13 +110,14 @@ class ConverseReader(Reader):
             self._take_metadata(event)
             return WAIT
         name = next(iter(event), "")
-        body = event[name]
-        index = body.get("contentBlockIndex")
+        if not isinstance(body := event.get(name), dict):
+            return IDLE
+        index = as_key(body.get("contentBlockIndex"))
         match name:
             case "contentBlockStart":
-                return max(self._take_block(index, body.get("start") or {}), WAIT)
+                return max(self._take_block(index, as_object(body.get("start"))), WAIT)
             case "contentBlockDelta":
-                return self._take_block(index, body["delta"])
+                return self._take_block(index, as_object(body.get("delta")))
             case "contentBlockStop":
                 # Text stays open for a continuation, and a server's call goes out with its result.
                 waits = len(choice.text) > self._text_before_block or index == self._server_call
@@ -110,7 +139,7 @@ class ConverseReader(Reader):
         choice = self.first
         if len(block) == 1 and choice.say(block.get("text")):
             return FLOW
-        if (use := block.get("toolUse")) is not None:
+        if isinstance(use := block.get("toolUse"), dict):
             if "name" in use and is_for_caller(block):
                 choice.calls[index] = Call(use.get("toolUseId"), use["name"])
             if call := choice.calls.get(index):
@@ -119,7 +148,7 @@ class ConverseReader(Reader):
             self._server_call = index
             if "name" in use:
                 choice.use_hosted_tool(use["name"])
-        if (reasoning := block.get("reasoningContent")) is not None:
+        if isinstance(reasoning := block.get("reasoningContent"), dict):
             choice.has_reasoning = True
             choice.think(reasoning.get("text") or dig(reasoning, "reasoningText", "text"))
             return FLOW

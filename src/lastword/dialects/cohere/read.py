@@ -2,11 +2,22 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Raw
 from msgspec.json import Decoder
 
 from lastword.dialects.problems import problem_in
-from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.dialects.reader import (
+    CALL,
+    FLOW,
+    IDLE,
+    IGNORED,
+    WAIT,
+    Call,
+    Plain,
+    Reader,
+    as_key,
+    as_object,
+)
 from lastword.ending import Usage
 from lastword.jsontext import Json, dig, objects
 
@@ -14,27 +25,38 @@ _EVENTS = ("message-start", "content-start", "content-delta", "tool-call-start",
 _V1_EVENTS = ("stream-start", "text-generation", "stream-end")
 
 
-class _Content(Struct, gc=False):
+class _Content(Plain):
+    """More text."""
+
     text: str
 
 
-class _Message(Struct, gc=False):
+class _Message(Plain):
+    """A message with only text."""
+
     content: _Content
 
 
-class _Delta(Struct, gc=False):
+class _Delta(Plain):
+    """A delta with only a message."""
+
     message: _Message
 
 
-class _TextEvent(Struct, gc=False):
+class _TextEvent(Plain):
+    """An event that adds text."""
+
     type: Literal["content-delta"]
     delta: _Delta
+    index: Raw = IGNORED
 
 
 _text_event = Decoder(_TextEvent).decode
 
 
 class CohereReader(Reader):
+    """Owns the answer of a Cohere chat."""
+
     dialect = "cohere"
     INPUT_TOKENS = ("billed_units", "input_tokens")
     CACHED_TOKENS = ("cached_tokens",)
@@ -56,6 +78,7 @@ class CohereReader(Reader):
             text = _text_event(payload).delta.message.content.text
         except (ValueError, RecursionError):
             return None
+        self._in_text = True
         return FLOW if self.first.say(text) else None
 
     def tokens(self) -> Usage:
@@ -68,10 +91,11 @@ class CohereReader(Reader):
     def _take(self, event: Json) -> int:
         if "event_type" in event or "generation_id" in event:
             return self._take_v1(event)
-        choice, index, message = self.first, event.get("index"), dig(event, "delta", "message")
+        choice, index = self.first, as_key(event.get("index"))
+        message = as_object(dig(event, "delta", "message"))
         match event.get("type"):
             case "content-start" | "content-delta":
-                content = dig(message, "content") or {}
+                content = as_object(message.get("content"))
                 self._in_text = content.get("thinking") is None
                 return FLOW if self._take_content(content) else WAIT
             case "content-end":
@@ -80,17 +104,17 @@ class CohereReader(Reader):
                 choice.think(message.get("tool_plan"))
                 return FLOW
             case "tool-call-start" | "tool-call-delta":
-                self._take_call(index, message["tool_calls"])
+                self._take_call(index, as_object(message.get("tool_calls")))
                 return CALL
             case "tool-call-end":
                 return CALL
             case "message-start":
                 self.id = event.get("id")
             case "message-end":
-                self._take_ending(event["delta"])
+                self._take_ending(as_object(event.get("delta")))
             case "citation-start" | "citation-end":
                 pass
-            case None:
+            case None if isinstance(event.get("message"), dict):
                 self._take_answer(event)
             case _:
                 return IDLE
@@ -126,12 +150,15 @@ class CohereReader(Reader):
         if kind == "text-generation":
             return FLOW if choice.say(event.get("text")) else WAIT
         if kind in ("stream-end", None):
-            answer = event.get("response") or event
+            answer = as_object(event.get("response")) or event
             if not choice.text:
                 choice.say(answer.get("text"))
             choice.calls |= _v1_calls(answer)
+            # With `search_queries_only` the queries are the answer, and nothing is looked up.
+            has_queries = "search_queries" in answer or "is_search_required" in answer
+            self.may_be_empty = has_queries and not answer.get("documents")
             self._take_ending({**answer, **event})
-        elif kind.startswith("tool-calls"):
+        elif str(kind).startswith("tool-calls"):
             choice.calls |= _v1_calls(event)
             return CALL
         return WAIT

@@ -1,12 +1,24 @@
 """Reads generateContent responses. A stream's chunks have the shape of a whole response."""
 
 import re
+from itertools import pairwise
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Choice, Reader
+from lastword.dialects.reader import (
+    CALL,
+    FLOW,
+    IDLE,
+    IGNORED,
+    WAIT,
+    Call,
+    Choice,
+    Plain,
+    Reader,
+    as_object,
+)
 from lastword.ending import Usage
 from lastword.jsontext import Json, dig, loads, objects
 
@@ -17,26 +29,42 @@ _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,6})\]|\[['"](.*?)['"]\]""")
 _SNAKE_CASED = ("candidates", "content", "parts", "usageMetadata", "promptFeedback", "functionCall")
 
 
-class _Part(Struct, gc=False, forbid_unknown_fields=True):
+class _Part(Plain):
+    """Text or a thought."""
+
     text: str
     thought: bool = False
 
 
-class _Content(Struct, gc=False):
+class _Content(Plain):
+    """Content of one part."""
+
     parts: tuple[_Part]
+    role: Raw = IGNORED
 
 
-class _Candidate(Struct, gc=False, rename="camel"):
+class _Rating(Struct, gc=False):
+    """A safety rating that did not block."""
+
+    blocked: Literal[False] = False
+
+
+class _Candidate(Plain, rename="camel"):
+    """The first candidate, while it has not ended."""
+
     content: _Content
     index: Literal[0] = 0
-    finish_reason: None = None
-    continuation_token: None = None
+    safety_ratings: list[_Rating] | None = None
 
 
-class _Chunk(Struct, gc=False, rename="camel"):
+class _Chunk(Plain, rename="camel"):
+    """A chunk with one candidate. Its usage is decoded only if it turns out to be the last."""
+
     candidates: tuple[_Candidate]
-    usage_metadata: Raw = Raw()
-    error: None = None
+    usage_metadata: Raw = IGNORED
+    model_version: Raw = IGNORED
+    response_id: Raw = IGNORED
+    create_time: Raw = IGNORED
 
 
 _plain_chunk = Decoder(_Chunk).decode
@@ -57,6 +85,8 @@ def _camel_cased(value: Any) -> Any:
 
 
 class GeminiReader(Reader):
+    """Owns a response's candidates, and the token by which Gemini can take it up again."""
+
     dialect = "gemini"
     INPUT_TOKENS = ("promptTokenCount",)
     CACHED_TOKENS = ("cachedContentTokenCount",)
@@ -92,10 +122,11 @@ class GeminiReader(Reader):
         except (ValueError, RecursionError):
             return None
         part = chunk.candidates[0].content.parts[0]
-        if not (part.text and self.recognized):
+        if not part.text:
             return None
         (self.first.reasoning if part.thought else self.text).append(part.text)
-        self._latest_usage = chunk.usage_metadata or self._latest_usage
+        if len(chunk.usage_metadata) > len("null"):
+            self._latest_usage = chunk.usage_metadata
         return FLOW
 
     def read_last(self, payload: bytes) -> int | None:
@@ -111,7 +142,7 @@ class GeminiReader(Reader):
         return super().tokens()
 
     def note_usage(self, usage: Any) -> bool:
-        self._latest_usage = None if usage else self._latest_usage
+        self._latest_usage = None if as_object(usage) else self._latest_usage
         return super().note_usage(usage)
 
     def _take(self, event: Json) -> int:
@@ -148,7 +179,7 @@ def _blocked(holder: Json) -> list[Any]:
 
 def _take_part(choice: Choice, part: Json) -> int:
     if (function := part.get("functionCall")) is not None:
-        _take_call(choice, function)
+        _take_call(choice, as_object(function))
         return CALL
     if part.get("thought"):
         choice.has_reasoning = True
@@ -164,38 +195,45 @@ def _take_part(choice: Choice, part: Json) -> int:
 
 def _take_call(choice: Choice, function: Json) -> None:
     if function.get("name") or not choice.calls:
-        arguments = function.get("args") or {}
+        arguments = as_object(function.get("args"))
         started = Call(function.get("id"), function.get("name"), parsed=arguments.copy())
         choice.calls[len(choice.calls)] = started
     call = choice.calls[len(choice.calls) - 1]
-    call.unfinished = bool(function.get("willContinue"))
+    call.unfinished = bool(function.get("willContinue")) or call.parsed is None
     for piece in objects(function.get("partialArgs")):
-        _set_argument(call, piece)
+        call.unfinished |= not _set_argument(call, piece)
 
 
-def _set_argument(call: Call, piece: Json) -> None:
-    """Applies one streamed piece of the arguments, which names its place by a JSON path."""
-    found = _PATH_STEP.findall(piece["jsonPath"])[:200]
-    *steps, last = [int(index) if index else name or quoted for name, index, quoted in found] or [
-        ""
-    ]
-    holder = call.parsed
-    for step, following in zip(steps, [*steps[1:], last], strict=False):
+def _set_argument(call: Call, piece: Json) -> bool:
+    """Applies one streamed piece of the arguments, which names its place by a JSON path.
+
+    If the piece has no place, the arguments are lost for good.
+    """
+    found = _PATH_STEP.findall(str(piece.get("jsonPath")))[:200]
+    path = [int(index) if index else name or quoted for name, index, quoted in found] or [""]
+    holder, last = call.parsed, path[-1]
+    for step, following in pairwise(path):
         if dig(holder, step) is None:
             _assign(holder, step, [] if isinstance(following, int) else {})
-        holder = holder[step]
-    if "stringValue" in piece:
+        holder = dig(holder, step)
+    if isinstance(more := piece.get("stringValue"), str):
         # CPython grows a string in place if nothing else refers to it, and else copies it all.
-        text = dig(holder, last) or ""
+        text = dig(holder, last)
+        text = text if isinstance(text, str) else ""
         _assign(holder, last, None)
-        text += piece["stringValue"]
-        _assign(holder, last, text)
+        text += more
+        placed = _assign(holder, last, text)
     else:
-        _assign(holder, last, piece.get("numberValue", piece.get("boolValue")))
+        placed = _assign(holder, last, piece.get("numberValue", piece.get("boolValue")))
+    call.parsed = call.parsed if placed else None
+    return placed
 
 
-def _assign(holder: Any, step: str | int, value: Any) -> None:
-    if isinstance(holder, list) and step == len(holder):
-        holder.append(value)
-    else:
+def _assign(holder: Any, step: str | int, value: Any) -> bool:
+    if isinstance(holder, dict):
         holder[step] = value
+    elif isinstance(holder, list) and isinstance(step, int) and step <= len(holder):
+        holder[step : step + 1] = [value]
+    else:
+        return False
+    return True

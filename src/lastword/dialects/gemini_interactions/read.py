@@ -2,31 +2,52 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Raw
 from msgspec.json import Decoder
 
 from lastword.dialects.problems import problem_in
-from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.dialects.reader import (
+    CALL,
+    FLOW,
+    IDLE,
+    IGNORED,
+    WAIT,
+    Call,
+    Plain,
+    Reader,
+    as_key,
+    as_object,
+)
 from lastword.jsontext import Json, dig, objects
 
 RUNNING = ("in_progress", "queued")
 _INPUTS = ("user_input", "system_input", "function_result")
+_MEDIA = ("image", "audio", "video", "document")
 
 
-class _Text(Struct, gc=False):
+class _Text(Plain):
+    """More text."""
+
     type: Literal["text"]
     text: str
 
 
-class _TextEvent(Struct, gc=False):
+class _TextEvent(Plain):
+    """An event that adds text to a step."""
+
     event_type: Literal["step.delta"]
     delta: _Text
+    index: int | None = None
+    event_id: str | None = None
+    metadata: Raw = IGNORED
 
 
 _text_event = Decoder(_TextEvent).decode
 
 
 class InteractionsReader(Reader):
+    """Owns an interaction's steps. Until May 2026 the API called them contents and outputs."""
+
     dialect = "gemini-interactions"
     INPUT_TOKENS = ("total_input_tokens",)
     CACHED_TOKENS = ("total_cached_tokens",)
@@ -45,29 +66,36 @@ class InteractionsReader(Reader):
 
     def read_delta(self, payload: bytes) -> int | None:
         try:
-            text = _text_event(payload).delta.text
+            event = _text_event(payload)
         except (ValueError, RecursionError):
             return None
-        return FLOW if self.first.say(text) else None
+        self.cursor = event.event_id or self.cursor
+        return (
+            FLOW
+            if event.index not in self.first.calls and self.first.say(event.delta.text)
+            else None
+        )
 
     def _take(self, event: Json) -> int:
-        index, choice = event.get("index"), self.first
+        index, choice = as_key(event.get("index")), self.first
+        interaction = as_object(event.get("interaction", event))
+        self.cursor = as_key(event.get("event_id")) or self.cursor
         match event.get("event_type"):
-            case "step.start":
-                return self._take_step(index, event["step"])
-            case "step.delta":
-                return self._take_delta(index, event["delta"])
-            case "step.stop":
+            case "step.start" | "content.start":
+                return self._take_step(index, as_object(event.get("step") or event.get("content")))
+            case "step.delta" | "content.delta":
+                return self._take_delta(index, as_object(event.get("delta")))
+            case "step.stop" | "content.stop":
                 return CALL if index in choice.calls else WAIT if self._in_output else FLOW
-            case "interaction.created":
-                self.id, self.model = (event["interaction"].get(key) for key in ("id", "model"))
+            case "interaction.created" | "interaction.start":
+                self.id, self.model = interaction.get("id"), interaction.get("model")
             case "interaction.status_update":
                 if event.get("status") not in RUNNING:
                     choice.end(event.get("status"))
                 self.resume_token = event.get("continuation_token")
                 self.note_usage(event.get("usage"))
-            case "interaction.completed" | None:
-                self._take_interaction(event.get("interaction", event))
+            case "interaction.completed" | "interaction.complete" | None:
+                self._take_interaction(interaction)
             case _:
                 return IDLE
         return WAIT
@@ -76,7 +104,7 @@ class InteractionsReader(Reader):
         self.id = interaction.get("id") or self.id
         self.model = interaction.get("model") or self.model
         if not self.first.content:
-            steps = objects(interaction.get("steps"))
+            steps = objects(interaction.get("steps") or interaction.get("outputs"))
             # A fetched interaction lists its input too.
             inputs = [at for at, step in enumerate(steps) if step.get("type") in _INPUTS]
             for at in range(max(inputs, default=-1) + 1, len(steps)):
@@ -86,10 +114,12 @@ class InteractionsReader(Reader):
         self.note_usage(interaction.get("usage"))
         self.closed = True
         if interaction.get("status") == "failed" and interaction.get("errors"):
-            self.fail(problem_in(interaction["errors"][0]))
+            self.fail(problem_in(dig(interaction, "errors", 0)))
 
     def _take_step(self, index: Any, step: Json) -> int:
         choice, kind = self.first, step.get("type")
+        if kind == "text" or kind in _MEDIA:
+            step, kind = {"content": [step]}, "model_output"
         self._in_output = kind == "model_output"
         if kind == "function_call":
             choice.calls[index] = Call(step.get("id"), step.get("name"))
@@ -102,18 +132,19 @@ class InteractionsReader(Reader):
             choice.has_reasoning = True
             for summary in objects(step.get("summary")):
                 choice.think(summary.get("text"))
-        elif kind not in _INPUTS:
+        elif kind and kind not in _INPUTS:
             choice.use_hosted_tool(kind)
         return WAIT
 
     def _take_delta(self, index: Any, delta: Json) -> int:
         choice, kind = self.first, delta.get("type")
         if call := choice.calls.get(index):
+            call.id, call.name = call.id or delta.get("id"), call.name or delta.get("name")
             call.add(delta.get("arguments"))
             return CALL
         if kind == "text":
             return FLOW if choice.say(delta.get("text")) else WAIT
-        if kind in ("image", "audio", "video", "document"):
+        if kind in _MEDIA:
             choice.has_media = True
         elif kind == "thought_summary":
             choice.think(dig(delta, "content", "text"))

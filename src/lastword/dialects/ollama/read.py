@@ -1,10 +1,12 @@
 """Reads Ollama's responses. A stream's lines have the shape of a whole response."""
 
-from msgspec import Struct
+from typing import Literal
+
+from msgspec import Raw
 from msgspec.json import Decoder
 
-from lastword.dialects.reader import CALL, FLOW, WAIT, Call, Reader
-from lastword.jsontext import Json, objects
+from lastword.dialects.reader import CALL, FLOW, IGNORED, WAIT, Call, Plain, Reader, as_object
+from lastword.jsontext import Json, dig, objects
 
 COUNTS = (
     "total_duration",
@@ -16,26 +18,35 @@ COUNTS = (
 )
 
 
-class _Message(Struct, gc=False):
+class _Message(Plain):
+    """More text or thinking."""
+
     content: str = ""
     thinking: str = ""
-    tool_calls: None = None
+    role: Raw = IGNORED
 
 
-class _Line(Struct, gc=False):
-    done: bool
+class _Line(Plain):
+    """A line before the last, of either route."""
+
+    done: Literal[False]
     message: _Message | None = None
     response: str = ""
-    error: None = None
+    model: Raw = IGNORED
+    created_at: Raw = IGNORED
 
 
 _line = Decoder(_Line).decode
 
 
 class OllamaReader(Reader):
+    """Owns the answer of a chat or a generation."""
+
     dialect = "ollama"
     INPUT_TOKENS = ("prompt_eval_count",)
     OUTPUT_TOKENS = ("eval_count",)
+
+    drops_input: bool = True
 
     @staticmethod
     def recognizes(event: Json) -> bool:
@@ -48,18 +59,16 @@ class OllamaReader(Reader):
             line = _line(payload)
         except (ValueError, RecursionError):
             return None
-        if not line.done:
-            message = line.message
-            if text := message.content if message else line.response:
-                self.text.append(text)
-                return FLOW
-            if message and self.first.think(message.thinking):
-                return FLOW
-        return None
+        if (message := line.message) is None:
+            return FLOW if self.first.say(line.response) else None
+        if message.content and not message.thinking:
+            self.text.append(message.content)
+            return FLOW
+        return FLOW if not message.content and self.first.think(message.thinking) else None
 
     def _take(self, event: Json) -> int:
-        choice, message = self.first, event.get("message") or event
-        self.model = event.get("model")
+        choice, message = self.first, as_object(event.get("message")) or event
+        self.model = self.model or event.get("model")
         flows = choice.say(message.get("content") or message.get("response"))
         flows |= choice.think(message.get("thinking"))
         if message.get("images") or message.get("image"):
@@ -67,8 +76,8 @@ class OllamaReader(Reader):
         calls = objects(message.get("tool_calls"))
         for entry in calls:
             call = choice.calls[len(choice.calls)] = Call(entry.get("id"))
-            call.name = entry["function"].get("name")
-            call.add(entry["function"].get("arguments"))
+            call.name = dig(entry, "function", "name")
+            call.add(dig(entry, "function", "arguments"))
         if event.get("done"):
             self.closed = True
             choice.end(event.get("done_reason"))

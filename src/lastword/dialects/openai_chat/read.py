@@ -1,64 +1,48 @@
 """Reads chat completions and their chunks."""
 
 import json
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
-from msgspec.json import Decoder
+from msgspec import structs
 
+from lastword.dialects.openai_chat.chunks import plain_chunk
 from lastword.dialects.problems import filtered_categories, has_error, own_problem, problem_in
-from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Choice, Reader
+from lastword.dialects.reader import (
+    CALL,
+    FLOW,
+    IDLE,
+    WAIT,
+    Call,
+    Choice,
+    Reader,
+    as_key,
+    as_object,
+)
+from lastword.dialects.reasons import meaning_of
 from lastword.ending import Usage
 from lastword.jsontext import Json, dig, objects
 
-# These types fit only a chunk that adds one piece to the first choice and says nothing else.
+if TYPE_CHECKING:
+    from lastword.dialects.request import Request
 
-
-class _Arguments(Struct, gc=False):
-    arguments: str
-    name: Literal[""] | None = None
-
-
-class _Fragment(Struct, gc=False):
-    index: int
-    function: _Arguments
-    id: Literal[""] | None = None
-
-
-class _Delta(Struct, gc=False):
-    content: str | None = None
-    reasoning_content: str | None = None
-    reasoning: str | None = None
-    tool_calls: list[_Fragment] | None = None
-    function_call: None = None
-    refusal: None = None
-
-
-class _Choice(Struct, gc=False):
-    delta: _Delta
-    index: Literal[0] = 0
-    finish_reason: Literal[""] | None = None
-    error: None = None
-
-
-class _Chunk(Struct, gc=False):
-    choices: tuple[_Choice]
-    usage: None = None
-    error: None = None
-    x_groq: None = None
-
-
-_plain_chunk = Decoder(_Chunk).decode
 _ONLY_TEXT = {"role", "content"}
+_LEAST_HIDDEN_REASONING = 8  # Some totals also count a few tokens of the template.
 
 
 class ChatReader(Reader):
+    """Owns the choices of a chat completion, and the numbering of its calls."""
+
     dialect = "openai-chat"
     INPUT_TOKENS = ("prompt_tokens",)
     CACHED_TOKENS = ("prompt_tokens_details", "cached_tokens")
     CACHE_WRITE_TOKENS = ("prompt_tokens_details", "cache_write_tokens")
     OUTPUT_TOKENS = ("completion_tokens",)
     REASONING_TOKENS = ("completion_tokens_details", "reasoning_tokens")
+
+    _has_one_choice: bool = False
+    _has_deltas: bool = False
+    _renumbered: dict[Any, int] | None = None
+    """For each index that a server has used twice, the one that its latest call has instead."""
 
     @staticmethod
     def recognizes(event: Json) -> bool:
@@ -72,45 +56,60 @@ class ChatReader(Reader):
                 return False
         return str(event.get("object")).startswith("chat.completion")
 
+    def note_request(self, request: "Request") -> None:
+        # Some servers number their chunks in the field that is meant for the choice.
+        self._has_one_choice = request.stream and request.count == 1
+        if self._has_one_choice and self._has_deltas:
+            for index in sorted(self.choices)[1:]:
+                if self.first.reason is None:
+                    self.first.absorb(self.choices.pop(index))
+
     def read_delta(self, payload: bytes) -> int | None:
         try:
-            delta = _plain_chunk(payload).choices[0].delta
+            delta = plain_chunk(payload).choices[0].delta
         except (ValueError, RecursionError):
             return None
+        thought = delta.reasoning_content or delta.reasoning
         if delta.tool_calls:
             [fragment, *others] = delta.tool_calls
             call = self.first.calls.get(fragment.index)
-            if call and not others and not delta.content:
+            is_alone = not (others or delta.content or thought or self._renumbered)
+            if call and is_alone and not call.free_text:
                 call.pieces.append(fragment.function.arguments)
                 return CALL
-        elif delta.content:
-            self.text.append(delta.content)
-            return FLOW
-        elif self.first.think(delta.reasoning_content or delta.reasoning):
+        elif not thought:
+            if delta.content:
+                self.text.append(delta.content)
+                return FLOW
+        elif not delta.content:
+            self.first.reasoning.append(thought)
             return FLOW
         return None
 
     def _take(self, event: Json) -> int:
         self.id = self.id or event.get("id")
         self.model = self.model or event.get("model")
+        self.drops_input |= event.get("system_fingerprint") == "fp_ollama"
         kinds = [self._take_choice(entry) for entry in objects(event.get("choices"))]
-        groq = event.get("x_groq")
-        if (
-            self.note_usage(event.get("usage") or (groq and groq.get("usage")))
-            and FLOW not in kinds
-        ):
+        if self.mends and self._renumbered and CALL in kinds:
+            self.mended = [event]
+        groq = as_object(event.get("x_groq"))
+        if self.note_usage(event.get("usage") or groq.get("usage")) and FLOW not in kinds:
             # Usage alone follows the last content, on servers that send content after the reason.
             for choice in self.choices.values():
                 choice.content_at_reason = choice.content
             self.has_final_usage = not kinds and self.first.reason is not None
             kinds.append(WAIT)
-        if groq and groq.get("error"):
+        if steps := event.get("usage_breakdown") or groq.get("usage_breakdown"):
+            self.counts_steps = len(objects(dig(steps, "models"))) > 1
+        if groq.get("error"):
             return self.fail(problem_in(groq))
         return max(kinds, default=WAIT if "choices" in event else IDLE)
 
     def _take_choice(self, entry: Json) -> int:
         index = entry.get("index")
-        choice = self.choice(index) if index else self.first
+        is_first = self._has_one_choice and "delta" in entry and self.first.reason is None
+        choice = self.choice(index) if index and not is_first else self.first
         kind = self._take_content(choice, entry)
         if results := entry.get("content_filter_results"):
             choice.categorize(*filtered_categories(results))
@@ -122,39 +121,99 @@ class ChatReader(Reader):
         return self.fail(problem_in(entry)) if has_error(entry) else kind
 
     def _take_content(self, choice: Choice, entry: Json) -> int:
-        delta = entry.get("delta")
-        # Perplexity sends both: the text so far in `message`, and a delta that may be empty.
-        if "message" in entry and entry.get("finish_reason") and not choice.content:
-            delta = delta if dig(delta, "content") or dig(delta, "tool_calls") else None
-        message = entry.get("message") or entry.get("delta") if delta is None else delta
-        if not isinstance(message, dict):
+        delta, message = entry.get("delta"), entry.get("message")
+        if delta is None and not message:  # Mistral lists the turns of its hosted tools.
+            turns = objects(entry.get("messages"))
+            return max((self._take_message(choice, turn) for turn in turns), default=WAIT)
+        self._has_deltas |= delta is not None
+        if message and not (dig(delta, "content") or dig(delta, "tool_calls")):
+            # Beside or after the deltas, `message` is a copy of all that has come so far.
+            is_last = entry.get("finish_reason")
+            if self._has_deltas and choice.content:
+                return self._take_copy(choice, as_object(message)) if is_last else WAIT
+            if delta is None or is_last:
+                return self._take_message(choice, as_object(message))
+        return self._take_message(choice, as_object(delta), is_delta=True)
+
+    def _take_copy(self, choice: Choice, copy: Json) -> int:
+        """Reads a stream's final copy, for what no delta has brought."""
+        text = copy.get("content")
+        if isinstance(text, str) and choice is self.first:
+            self.compare_with_copy(text)
+        if choice.calls or not copy.get("tool_calls"):
             return WAIT
+        return self._take_message(choice, {"tool_calls": copy["tool_calls"]})
+
+    def _take_message(self, choice: Choice, message: Json, *, is_delta: bool = False) -> int:
         get = message.get
-        if get("role") == "tool":  # Mistral streams the results of its connectors.
-            choice.use_hosted_tool("connector")
+        if get("role") == "tool":
+            _take_hosted_result(choice, get("tool_call_id"))
+            return WAIT
         flows = _take_text(choice, get("content"))
         if message.keys() <= _ONLY_TEXT:
             return FLOW if flows else WAIT
         flows |= choice.think(get("reasoning_content") or get("reasoning"))
         flows |= choice.refuse(get("refusal")) or bool(get("reasoning_details"))
-        if get("audio") or get("images"):
+        if is_delta and _ends_speech(get("audio")):
+            choice.implied_reason, choice.content_at_reason = "stop", choice.content
+        elif get("audio") or get("images"):
             flows = choice.has_media = True
         for tool in objects(get("executed_tools")):
             choice.use_hosted_tool(tool.get("type"))
         calls = objects(get("tool_calls"))
-        if (legacy := get("function_call")) and any(legacy.values()):
+        if any((legacy := as_object(get("function_call"))).values()):
             calls.append({"index": "legacy", "function": legacy})
-        for position, call in enumerate(calls):
-            _take_call(choice, call, None if message is entry.get("delta") else position)
+        for call in calls:
+            function = as_object(call.get("function") or call.get("custom"))
+            if call.get("id") or any(function.values()):  # Snowflake pads with empty calls.
+                key = self._key_of(choice, call, function) if is_delta else _unused_key(choice)
+                _take_call(choice.calls.get(key) or choice.calls.setdefault(key, Call()), call)
         return CALL if calls else FLOW if flows else WAIT
 
-    def visible_tokens(self, usage: Usage) -> int | None:
-        # xAI counts reasoning outside completion_tokens, which its total shows.
-        if usage.reasoning_tokens and self.count("total_tokens") == (
-            (usage.input_tokens or 0) + (usage.output_tokens or 0) + usage.reasoning_tokens
-        ):
-            return usage.output_tokens
-        return super().visible_tokens(usage)
+    def _key_of(self, choice: Choice, fragment: Json, function: Json) -> Any:
+        """Tells which call a fragment belongs to, and numbers it so that a client can tell too."""
+        calls, id, name = choice.calls, fragment.get("id"), function.get("name")
+        index = as_key(fragment.get("index"))
+        moved = self._renumbered if choice is self.first else None
+        key = moved.get(index, index) if moved else index
+        if (known := calls.get(key)) is None and index is None:
+            key = next(reversed(calls), None)
+            known = calls.get(key)
+        if known is None:
+            return key
+        # Some servers give every call the same index, or none.
+        is_other = id != known.id if id else bool(name) and (index is None or name != known.name)
+        if is_other and (index is None or (name and known.name and (known.id or not id))):
+            key = _unused_key(choice)
+            if choice is self.first:
+                self._renumbered = (moved or {}) | {index: key}
+        if self.mends and key != index and choice is self.first:
+            fragment["index"] = key
+        return key
+
+    def tokens(self) -> Usage:
+        usage = super().tokens()
+        if not (hidden := self._uncounted_reasoning(usage)):
+            return usage
+        output = (usage.output_tokens or 0) + hidden
+        return structs.replace(usage, output_tokens=output, reasoning_tokens=hidden)
+
+    def _uncounted_reasoning(self, usage: Usage) -> int:
+        """xAI, and Gemini's chat route, count reasoning in the total but not in the output."""
+        total, prompt, output = self.count("total_tokens"), usage.input_tokens, usage.output_tokens
+        if not (total and prompt) or (rest := total - prompt - (output or 0)) <= 0:
+            return 0
+        if usage.reasoning_tokens:
+            return rest if rest == usage.reasoning_tokens else 0
+        # The rest may be cached tokens, or audio that Mistral counts apart.
+        is_input = usage.prompt_tokens != prompt or rest == usage.cached_tokens
+        has_audio = self.usage and self.usage.get("prompt_audio_seconds")
+        return 0 if is_input or has_audio or rest < _LEAST_HIDDEN_REASONING else rest
+
+    def capped_tokens(self, usage: Usage) -> int | None:
+        # xAI, which declares its reasoning, lets it run past the cap.
+        is_declared = usage.reasoning_tokens and self.count(*self.REASONING_TOKENS)
+        return self.count(*self.OUTPUT_TOKENS) if is_declared else usage.output_tokens
 
 
 def _take_text(choice: Choice, content: Any) -> bool:
@@ -174,30 +233,42 @@ def _take_text(choice: Choice, content: Any) -> bool:
     return bool(content)
 
 
-def _take_call(choice: Choice, entry: Json, position: int | None) -> None:
-    function = entry.get("function") or entry.get("custom") or {}
-    id, name, calls = entry.get("id"), function.get("name"), choice.calls
-    if not (id or any(function.values())):
-        return  # Snowflake pads with empty calls.
-    key = entry.get("index") if position is None else position
-    if key is None:  # Without an index, a name or a new id begins the next call.
-        latest = next(reversed(calls), None)
-        same = latest is not None and (calls[latest].id == id if id else not name)
-        key = latest if same else ("unnumbered", len(calls))
-    elif (known := calls.get(key)) and id and name and known.id and known.id != id:
-        # Some servers give every call the same index.
-        calls["earlier", len(calls)] = calls.pop(key)
-    call = calls.get(key) or calls.setdefault(key, Call())
-    call.id = call.id or id
-    call.name = call.name or name
+def _ends_speech(audio: Any) -> bool:
+    """OpenAI ends a spoken answer with its time of expiry, and with no reason."""
+    parts = as_object(audio)
+    return bool(parts.get("expires_at")) and not (parts.get("data") or parts.get("transcript"))
+
+
+def _unused_key(choice: Choice) -> int:
+    key = len(choice.calls)
+    while key in choice.calls:
+        key += key + 1
+    return key
+
+
+def _take_call(call: Call, entry: Json) -> None:
+    function = as_object(entry.get("function") or entry.get("custom"))
+    call.id = call.id or entry.get("id")
+    call.name = call.name or function.get("name")
     call.free_text |= bool(entry.get("custom"))
     call.add(function.get("input" if call.free_text else "arguments"))
 
 
+def _take_hosted_result(choice: Choice, call_id: Any) -> None:
+    """A call that has its result in the same response was the server's own to run."""
+    key = next((key for key, call in choice.calls.items() if call.id == call_id), ())
+    name = choice.calls.pop(key, Call()).name
+    choice.use_hosted_tool(name if name in ("web_search", "web_search_premium") else "connector")
+
+
 def _take_native_reason(choice: Choice, entry: Json) -> None:
     choice.hint(entry.get("native_finish_reason"))
-    if fields := entry.get("provider_specific_fields"):
-        choice.hint(dig(fields, "native_finish_reason"))
+    # LiteLLM says `stop` for any reason that it does not know, and keeps the original.
+    original = dig(entry, "provider_specific_fields", "native_finish_reason")
+    if choice.reason == "stop" and isinstance(original, str) and not meaning_of(original):
+        choice.end(original)
+    else:
+        choice.hint(original)
     # vLLM and SGLang give the stop string that matched, or a token id for the end of the turn.
     matched = entry.get("stop_reason") or entry.get("matched_stop")
     if isinstance(matched, str):

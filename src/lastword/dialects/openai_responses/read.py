@@ -1,13 +1,27 @@
 """Reads responses and their events."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Raw, field
 from msgspec.json import Decoder
 
 from lastword.dialects.problems import filtered_categories, has_error, problem_in
-from lastword.dialects.reader import CALL, FLOW, IDLE, WAIT, Call, Reader
+from lastword.dialects.reader import (
+    CALL,
+    FLOW,
+    IDLE,
+    IGNORED,
+    WAIT,
+    Call,
+    Plain,
+    Reader,
+    as_key,
+    as_object,
+)
 from lastword.jsontext import Json, dig, objects
+
+if TYPE_CHECKING:
+    from lastword.dialects.request import Request
 
 TEXT_DELTA = "response.output_text.delta"
 # The last events, and the status that each stands for. Some gateways send `response.done`.
@@ -51,19 +65,29 @@ def is_for_caller(item: Json) -> bool:
 def key_of(event: Json) -> Any:
     """What tells an event's item from the others. llama.cpp gives no index."""
     index = event.get("output_index")
-    return event.get("item_id") or dig(event, "item", "id") if index is None else index
+    return as_key(event.get("item_id") or dig(event, "item", "id") if index is None else index)
 
 
-class _DeltaEvent(Struct, gc=False):
+class _DeltaEvent(Plain):
+    """An event that adds text, reasoning or arguments."""
+
     type: str
     delta: str
     output_index: int | None = None
+    item_id: Raw = IGNORED
+    content_index: Raw = IGNORED
+    summary_index: Raw = IGNORED
+    sequence_number: int | None = None
+    logprobs: Raw = IGNORED
+    obfuscation: Raw = IGNORED
 
 
 _delta_event = Decoder(_DeltaEvent).decode
 
 
 class ResponsesReader(Reader):
+    """Owns a response's items, and holds its deltas against the copies that follow them."""
+
     dialect = "openai-responses"
     INPUT_TOKENS = ("input_tokens",)
     CACHED_TOKENS = ("input_tokens_details", "cached_tokens")
@@ -73,6 +97,12 @@ class ResponsesReader(Reader):
 
     _text_before_item: int = 0
     _builtin_key: Any = ()
+    _has_every_delta: bool = True
+    _copied_parts: set[Any] = field(default_factory=set)
+    _compared_to: int = 0
+    """How many pieces of text had come when the latest part was closed."""
+    _ahead: int = 0
+    """By how many characters those pieces exceed the closed parts."""
 
     @staticmethod
     def recognizes(event: Json) -> bool:
@@ -80,11 +110,16 @@ class ResponsesReader(Reader):
             return True
         return str(event.get("id")).startswith("resp_") and isinstance(event.get("output"), list)
 
+    def note_request(self, request: "Request") -> None:
+        self._has_every_delta = not request.starts_midway
+
     def read_delta(self, payload: bytes) -> int | None:
         try:
             event = _delta_event(payload)
         except (ValueError, RecursionError):
             return None
+        if event.sequence_number is not None:
+            self.cursor = event.sequence_number
         if event.type == TEXT_DELTA and event.delta:
             self.text.append(event.delta)
             return FLOW
@@ -97,14 +132,27 @@ class ResponsesReader(Reader):
 
     def _take(self, event: Json) -> int:
         kind, choice = event.get("type"), self.first
+        if type(number := event.get("sequence_number")) is int:
+            self.cursor = number
+        if not isinstance(kind, str | None):
+            return IDLE
         if kind is None or "response" in event:
-            self._take_response(event.get("response", event), kind)
+            if not isinstance(response := event.get("response", event), dict):
+                return IDLE
+            self._take_response(response, kind)
             return WAIT
         if not kind.startswith("response."):
             return IDLE
         key, delta = key_of(event), event.get("delta")
         if kind in ("response.output_item.added", "response.output_item.done"):
-            return self._take_item(key, event["item"], done=kind.endswith("done"))
+            item, done = as_object(event.get("item")), kind.endswith("done")
+            if done and item.get("type") == "message" and self._text_before_item == len(self.text):
+                for at, part in enumerate(objects(item.get("content"))):
+                    place = {"item_id": item.get("id"), "content_index": at}
+                    self._close_part(event, part.get("text"), place)
+            return self._take_item(key, item, done=done) if item else IDLE
+        if kind == "response.output_text.done":
+            self._close_part(event, event.get("text"), event)
         if kind in _ARGUMENT_DELTAS:
             call = choice.calls.get(key) or next(reversed(choice.calls.values()), None)
             (call or choice.calls.setdefault(key, Call())).add(delta)
@@ -122,6 +170,32 @@ class ResponsesReader(Reader):
         elif kind.startswith(("response.content_part.", "response.output_text.", "response.refu")):
             return WAIT
         return FLOW
+
+    def _close_part(self, event: Json, copy: Any, place: Json) -> None:
+        """Adds the end of a part's text, if the event that closes it has more than its deltas."""
+        part = key_of(event), as_key(place.get("content_index"))
+        if not isinstance(copy, str) or part in self._copied_parts:
+            return
+        self._copied_parts.add(part)
+        streamed = "".join(self.text[self._compared_to :])
+        self._ahead += len(streamed) - len(copy)
+        missing = copy[len(streamed) :]
+        if self._ahead == -len(missing) and missing.strip() and copy.startswith(streamed):
+            self.first.say(missing)
+            self._ahead = 0
+            self._deliver_late(event, missing, place)
+        self._compared_to = len(self.text)
+
+    def _deliver_late(self, event: Json, text: str, place: Json) -> None:
+        if not self._has_every_delta:
+            return
+        if not self.mends:
+            self.deltas_fell_short = True
+            return
+        keys = ("item_id", "output_index", "content_index", "sequence_number")
+        delta = {key: value for key, value in (event | place).items() if key in keys}
+        delta |= {"type": TEXT_DELTA, "delta": text, "logprobs": []}
+        self.mended = [*(self.mended or [event])[:-1], delta, event]
 
     def _take_response(self, response: Json, kind: str | None) -> None:
         choice = self.first
@@ -144,12 +218,17 @@ class ResponsesReader(Reader):
             elif not (has_text if item.get("type") == "message" else has_calls):
                 self._text_before_item = len(choice.text)
                 self._take_item(position, item, done=True)
+        if kind and has_text and self._has_every_delta:
+            self.compare_with_copy("".join(map(_text_of, output)))
         status, reason = response.get("status"), dig(response, "incomplete_details", "reason")
         if kind and response.get("status", "completed") == "completed":
             status = ENDINGS[kind] or status
         if reason or status not in (None, "completed"):
             choice.other_reasons = ()  # This says why an item is incomplete, which may be no cut.
         choice.end(reason or status)
+        if not reason and kind != "response.incomplete" and (last := dig(output, -1)):
+            is_final = last.get("phase") == "final_answer"
+            choice.has_final_answer = is_final and last.get("status") == "completed"
         for result in objects(response.get("content_filters")):
             choice.categorize(*filtered_categories(result.get("content_filter_results")))
         if has_error(response):
@@ -192,13 +271,18 @@ class ResponsesReader(Reader):
     def _take_call(self, key: Any, item: Json, *, done: bool) -> None:
         calls, id = self.first.calls, item.get("call_id")
         if key is None:
-            key = id
+            key = as_key(id)
         call = calls.get(key) or calls.setdefault(key, Call())
         call.id, call.name = id or call.id, item.get("name") or call.name
-        call.free_text = item["type"] == "custom_tool_call"
+        call.free_text = item.get("type") == "custom_tool_call"
         call.unfinished = item.get("status") == "incomplete"
         if done:
             _set_arguments(call, item)
+
+
+def _text_of(item: Json) -> str:
+    parts = objects(item.get("content")) if item.get("type") == "message" else []
+    return "".join(text for part in parts if isinstance(text := part.get("text"), str))
 
 
 def _set_arguments(call: Call, holder: Json) -> None:

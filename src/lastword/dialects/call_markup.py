@@ -1,0 +1,38 @@
+"""How models write a tool call, before their server parses it out of the text."""
+
+import re
+
+TAG = re.compile(
+    r"<(?:(?:\w+:)?(?:tool_?calls?|function_?calls?|tool_use|tool_code|TOOLCALL)>"
+    r"|start_function_call>(?:call:)?|function=|(?:\w+:)?(?:invoke|function) name=\\?[\"']"
+    r"|/?[|｜]DSML[|｜](?:invoke name=\"|[^>\n]{0,80}>)"
+    r"|[|｜](?:tool[_▁]?calls?[\w▁]*|python_(?:tag|start)|START_ACTION|action_start)[|｜]?>(?:call:)?"
+    r"|\|channel\|>\w+ to=(?:functions\.)?|\|start\|>assistant to=(?:functions\.)?)"
+    r"|\[TOOL_(?:CALLS|REQUEST)\]"
+)
+"""What opens a call. The tool's name, or JSON or more tags that hold the name, come next."""
+
+_NAME = r"(?:name|tool|tool_name|function|recipient_name)"
+_ARGUMENTS = r"(?:arguments|parameters|args|input)"
+BARE_JSON = re.compile(
+    r"(?:\[\s*)?\{\s*"
+    r'(?:"(?:type|id)"\s*:\s*"[\w-]{0,64}"\s*,\s*){0,2}'
+    r'(?:"(?:function|function_call|tool_calls?)"\s*:\s*(?:\[\s*)?\{\s*'
+    r'(?:"(?:type|id)"\s*:\s*"[\w-]{0,64}"\s*,\s*){0,2}(?:"function"\s*:\s*\{\s*)?)?'
+    rf'"{_NAME}"\s*[:,]\s*"(?:functions\.)?(?P<name>[\w.:-]{{1,128}})"'
+    rf'(?P<arguments>\s*,\s*"{_ARGUMENTS})?'
+)
+"""A call as JSON with no tag. Its arguments are often not valid, which is why it was not parsed."""
+
+BARE_PYTHON = re.compile(
+    r"(?:```tool_code\s+)?\[?(?:print\()?(?:default_api\.)?(?P<name>[\w.-]{1,128})\((?:\w+ ?=|\))"
+)
+"""A call as Python, as Llama and Gemini write one."""
+
+UNDECIDED = re.compile(
+    r"<(?:[^\s<>]{0,32}|[^\s<>]{0,32} [nt][\w=\\]{0,5}|\|\w+\|>(?:\w{0,12} ?(?:to?)?))\Z"
+    r"|\[[A-Z_]{0,12}\Z"
+    rf'|^[\[{{][\[{{\s]{{0,24}}(?:"\w{{0,16}}|"(?:type|id|tool_calls?|function_call|{_NAME})".{{0,96}})?\Z',
+    re.MULTILINE | re.DOTALL,
+)
+"""An end of the text that the next few characters could turn into a tag or into bare JSON."""

@@ -1,0 +1,96 @@
+"""What the evidence rules need to know of a request, in any API's words.
+
+Each is worked out only when a rule has already seen something odd, since it decodes the prompt.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lastword.dialects.request import Request, fields_named
+from lastword.jsontext import dig
+
+WINDOW_SETTING = "options.num_ctx, or OLLAMA_CONTEXT_LENGTH on the server"
+TOOLS = ("tools", "functions", "toolConfig")
+_TOOL_CHOICE = fields_named(
+    "tool_choice function_call generation_config.tool_choice"
+    " toolConfig.functionCallingConfig.mode tool_config.function_calling_config.mode"
+)
+_SCHEMAS = ("properties", "parameter_definitions")
+_SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")
+_REASONING = fields_named(
+    "reasoning_effort reasoning.effort reasoning.max_tokens thinking.type think"
+    " generationConfig.thinkingConfig.thinkingBudget generationConfig.thinkingConfig.thinkingLevel"
+    " additionalModelRequestFields.thinking.type"
+)
+_HOLDS_TEXT = ("content", "parts", "text", "output")
+
+
+def has_tools(request: Request) -> bool:
+    """A quick test, which an empty list of tools also passes."""
+    return not request.fields.keys().isdisjoint(TOOLS)
+
+
+def tool_names(request: Request) -> frozenset[str]:
+    """Every API nests a tool's name in its own way, so the names are searched for."""
+    names = set()
+    left = [request.get(key) for key in TOOLS]
+    for node in left:
+        if isinstance(node, list):
+            left += node
+        elif isinstance(node, dict):
+            if isinstance(name := node.get("name"), str) and name:
+                names.add(name)
+            left += [value for key, value in node.items() if key not in _SCHEMAS]
+    return frozenset(names)
+
+
+def forbids_calls(request: Request) -> bool:
+    choice = request.find(_TOOL_CHOICE)
+    return (dig(choice, "type") or choice) in ("none", "NONE")
+
+
+def asks_for_reasoning(request: Request) -> bool:
+    return request.find(_REASONING) not in (None, False, "none", "disabled")
+
+
+def has_format(request: Request) -> bool:
+    """Whether the answer is bound to JSON or to a grammar."""
+    return request.wants_json or any(request.get(*place) for place in request.GRAMMAR)
+
+
+def asks_for_usage(request: Request) -> bool:
+    """Whether a stream was told to end with its counts, on an API where that is an option."""
+    return request.stream and request.get("stream_options", "include_usage") is True
+
+
+def follows_tool_result(request: Request) -> bool:
+    return any(map(request.is_tool_result, request.turns[-1:]))
+
+
+def window_asked(request: Request) -> int | None:
+    """The context window, where the request sets it."""
+    window = request.get("options", "num_ctx")
+    return window if type(window) is int and window > 0 else None
+
+
+def instructions(request: Request) -> Iterator[str]:
+    """The text of the system prompt and of the user's turns."""
+    turns = (turn for turn in request.turns if turn.get("role") != request.ASSISTANT)
+    said = [turn for turn in turns if not request.is_tool_result(turn)]
+    return _texts([*map(request.get, _SYSTEM), *said])
+
+
+def prompt_texts(request: Request) -> Iterator[str]:
+    """All the text of the prompt, apart from tools, media and earlier reasoning."""
+    turns = [turn for turn in request.turns if turn.get("type") != "reasoning"]
+    return _texts([*map(request.get, _SYSTEM), *turns])
+
+
+def _texts(left: list[Any]) -> Iterator[str]:
+    for node in left:
+        if isinstance(node, str):
+            yield node
+        elif isinstance(node, list):
+            left += node
+        elif isinstance(node, dict) and not node.get("thought"):
+            left += map(node.get, _HOLDS_TEXT)
