@@ -5,6 +5,7 @@ from openai.types.responses import ResponseError
 
 import lastword
 from lastword.dialects.problems import problem_in, wait_in_headers
+from tests.support.wire import chat
 
 CUT_JSON = "max completion tokens reached before generating a valid document"
 
@@ -57,12 +58,14 @@ def test_classes(status, error, summary, transient):
     [
         "max_tokens is too large: 9000. This model supports at most 4096 completion tokens",
         "max_tokens: 9000 > 4096, which is the maximum allowed number of output tokens",
-        "the supported range is from 1 (inclusive) to 4097 (exclusive).",
+        "a maxOutputTokens value of 9000 but the supported range is from 1 (inclusive) to 4097 (exclusive).",
         "The maximum tokens you requested exceeds the model limit of 4096.",
         "the valid range of max_tokens is [1, 4096]",
         "max_tokens (9000) exceeds model's maximum output tokens (4096)",
         "Range of max_tokens should be [1, 4096]",
         "`max_tokens` must be less than or equal to `4096`",
+        "Input validation error: `max_new_tokens` must be <= 4096. Given: 9000",
+        {"metadata": {"raw": "This model supports at most 4,096 completion tokens."}},
     ],
 )
 def test_the_models_limit_is_read(message):
@@ -78,12 +81,56 @@ def test_the_models_limit_is_read(message):
         "max_tokens=9000 cannot be greater than max_model_len=4146",
         "maximum context length is 4146 tokens. Your prompt contains at least 1147 input tokens",
         "maximum context length of 4196 tokens. You requested 100 tokens from the input messages",
+        "You passed 1147 input tokens. However, the model's context length is only 4146 tokens",
         "`inputs` tokens + `max_new_tokens` must be <= 4196. Given: 100 `inputs` tokens and 9000",
     ],
 )
 def test_the_room_in_the_window_is_read(message):
     problem = problem_in(message)
     assert (problem.model_limit(), problem.room_in_window(50)) == (None, 4096)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "messages: length must be less than or equal to 20",
+        "temperature must be less than or equal to 2; max_tokens is fine",
+        "candidateCount is 9 but the supported range is from 1 (inclusive) to 9 (exclusive)",
+    ],
+)
+def test_a_limit_on_something_else_is_not_the_models(message):
+    assert problem_in(message).model_limit() is None
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "You requested up to 4096 tokens, but can only afford 2000.",
+        "Request too large for m on tokens per min (TPM): Limit 6000, Requested 8096.",
+    ],
+)
+def test_a_cap_that_the_account_can_pay_for_is_not_the_models_limit(message):
+    problem = problem_in(message)
+    assert (problem.model_limit(), problem.cap_that_fits(4096, None)) == (None, 2000)
+
+
+@pytest.mark.parametrize(
+    ("body", "summary"),
+    [
+        ({"choices": None, "base_resp": {"status_code": 1002, "status_msg": "x"}}, "error (rate_limit)"),
+        ({"base_resp": {"status_code": 1026, "status_msg": "x"}}, "content_filter (prompt)"),
+        ({"error_code": 336003, "error_msg": "x"}, "error (provider_error)"),
+        ({"code": "Throttling", "message": "x", "request_id": "r"}, "error (rate_limit)"),
+        ({"code": 503, "msg": "x", "success": False}, "error (overloaded)"),
+        ({"success": False, "errors": [{"code": 7, "message": "x"}]}, "error (provider_error)"),
+        ({"Response": {"Error": {"Code": "InvalidParameter", "Message": "x"}}}, "error (provider_error)"),
+        (chat() | {"base_resp": {"status_code": 0, "status_msg": "success"}}, "stop"),
+        (chat() | {"code": 0, "msg": "done"}, "stop"),
+        (chat() | {"code": 10000, "msg": "done"}, "stop"),
+    ],
+)  # fmt: skip
+def test_vendors_envelopes(body, summary):
+    assert lastword.diagnose(body).summary == summary
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ WHOLE_LABELS |= {"STOP_SEQUENCE", "TOOL_CALL", "function_call", "tool_calls", "t
 NATIVE_CUT = re.compile(rb'native_finish_reason": ?"(max_|length)', re.IGNORECASE)
 CUT_UNDER_A_WHOLE_LABEL = {
     "groq-5ea7e3a0",
+    "huggingface-2111dbad",  # The server lost the call's arguments.
+    "huggingface-35f79550",
     "openrouter-cabfec95",
     "perplexity-43450afd",
     "perplexity-58a05210",
@@ -46,7 +48,7 @@ def streams():
 
 
 def test_cases():
-    for case in records("cases.jsonl"):
+    for case in records("cases.jsonl") + records("wire-cases.jsonl"):
         ending, expected = diagnose(case), case["expect"]
         assert (ending.finish, ending.complete) == (expected["finish"], expected["complete"]), case[
             "id"
@@ -82,9 +84,12 @@ def test_whole_answers_are_whole_and_no_others():
 def test_local_servers():
     for record in records("local-servers.jsonl"):
         whole = record["truth"] in ("natural_end", "stop_sequence")
-        assert diagnose(record).complete == (whole or record["id"] in BYTES_CANNOT_TELL), record[
-            "id"
-        ]
+        ending = diagnose(record)
+        # Its stream of messages counts no input, so nothing shows there what Ollama dropped.
+        if re.match("ollama/.*/prompt_too_long", record["id"]) and ending.usage.input_tokens:
+            assert (ending.complete, ending.cause) == (False, "context_window"), record["id"]
+        else:
+            assert ending.complete == (whole or record["id"] in BYTES_CANNOT_TELL), record["id"]
 
 
 def test_a_stream_reads_the_same_however_it_is_split():

@@ -118,7 +118,7 @@ def test_cut_arguments_that_come_in_no_delta():
 @pytest.mark.parametrize("prewarm", [True, False])
 def test_warming_the_cache_gives_no_output(prewarm):
     request = {"model": "m", "input": "Go.", "prompt_cache_options": {"prewarm": prewarm}}
-    assert lastword.diagnose(response([], tokens=0), request).complete == prewarm
+    assert lastword.diagnose(response([], tokens=9), request).complete == prewarm
 
 
 def test_a_transcription_is_output():

@@ -29,6 +29,25 @@ TOOLS = [
     {"function": {"name": "write_file", "parameters": {"required": ["path", "text"]}}},
 ]
 LOOP = "Check the key again. " * 20
+STEPS = {"usage_breakdown": {"models": [{}, {}]}}
+SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search"}
+LEAK = '<tool_call>{"name": "write_file", "arguments": {}}</tool_call>'
+WORDS_600 = "tide " * 600
+WITH_USAGE = {"stream": True, "stream_options": {"include_usage": True}}
+FINAL = response("Yes.")["output"][0] | {"phase": "final_answer", "status": "completed"}
+
+
+def saying(text, **fields):
+    return ask(messages=[{"role": "user", "content": text}], **fields)
+
+
+def ollama(prompt, reason="stop"):
+    counts = {"prompt_eval_count": prompt, "eval_count": 3}
+    return {"message": {"content": "Yes."}, "done": True, "done_reason": reason, **counts}
+
+
+def streamed(*pieces):
+    return sse(*map(chunk, pieces), chunk(None, "stop"), "[DONE]")
 
 
 def converse(action, side="outputAssessments"):
@@ -189,9 +208,14 @@ CASES = [
     (chat('{"a": [1', choice={"matched_stop": 7}), ask(stop=["]"]), "stop (end_turn)", None),
     (message('{"a": [1', "stop_sequence"), ask(output_format={"a": 1}), "error (stop_sequence)", "unclosed_json"),
     # Far past the cap, and other near misses
-    (capped(LONG + CUT, 200), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
-    (capped(LONG + "| a | b", 200), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
-    (capped(LONG + "- salt (or", 200), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(LONG + CUT, 29), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(LONG + CUT, 30), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped(LONG + "| a | b", 200), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped(LONG + "| a | b", 200) | STEPS, ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(LONG + "- salt (or", 200) | STEPS, ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
+    (capped(LONG + CUT, 200) | STEPS, ask(max_tokens=20), "stop (end_turn)", None),
+    (message([SEARCH, {"type": "text", "text": LONG + "- a"}], output=21), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped(LONG + CUT, 200, "length"), ask(max_tokens=20), "length", None),
     (capped(LONG + "- " + CUT, 24), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
     (capped(LONG + "- " + CUT, 25), ask(max_tokens=20), "stop (end_turn)", None),
     (capped(LONG + "| a | b |", 200), ask(max_tokens=20), "stop (end_turn)", None),
@@ -207,6 +231,91 @@ CASES = [
     (sse(chunk("a", "length"), chunk("", "refusal"), chunk("", "content_filter")), None, "refusal", "native_reason"),
     (capped("0" * 31, 0), None, "stop", None),
     (unlabelling(CUT, 8) | {"usage": {"input_tokens": 248, "output_tokens": 8}}, None, "length (context_window)", "text_at_window"),
+    # An empty answer that is the model's own
+    (capped("", 5), ask(), "stop (end_turn)", None),
+    (capped("", 0), ask(tools=[]), "stop (end_turn)", None),
+    (capped("", 6), ask(), "error (empty_output)", "no_output"),
+    (capped("", 1, prompt=0), ask(), "error (empty_output)", "no_output"),
+    (capped("", 1), None, "error (empty_output)", "no_output"),
+    (capped("", 1), ask(tools=TOOLS), "error (empty_output)", "no_output"),
+    (capped("", 1), ask(**JSON_MODE), "error (empty_output)", "no_output"),
+    (capped("", 1), ask(reasoning_effort="low"), "error (empty_output)", "no_output"),
+    (capped("", 1, reasoning=1), ask(), "error (empty_output)", "no_output"),
+    # Nothing after a tool result
+    (capped("", 15), ask(**AFTER_TOOL), "stop (end_turn)", None),
+    (capped("", 16), ask(**AFTER_TOOL), "error (empty_output)", "no_output"),
+    (capped("", 70, reasoning=64), ask(**AFTER_TOOL), "stop (end_turn)", None),
+    (chat("", reasoning_content=CUT), ask(**AFTER_TOOL), "error (empty_output)", "no_output"),
+    (chat("", usage=chat_usage(40), reasoning_content="All done."), ask(**AFTER_TOOL), "stop (end_turn)", None),
+    # only_thinking
+    (chat("<think>"), None, "error (empty_output)", "only_thinking"),
+    (chat("<think>" + CUT), None, "error (empty_output)", "only_thinking"),
+    (chat("<think>Hm.</think>\n"), ask(), "error (empty_output)", "only_thinking"),
+    (chat("<think>Hm.</think>"), ask(**AFTER_TOOL), "stop (end_turn)", None),
+    (chat("<think>Hm.</think>Yes"), ask(), "stop (end_turn)", None),
+    (chat("<think>Hm. It is Lima."), ask(), "stop (end_turn)", None),
+    (chat("<think>Hm"), ask(stop="</think>"), "stop", None),
+    (chat("<reasoning>Hm.</reasoning>"), saying("Answer in <reasoning> tags."), "stop (end_turn)", None),
+    (chat("<|channel|>analysis<|message|>Hm.<|end|>"), None, "error (empty_output)", "only_thinking"),
+    (chat("<|channel|>analysis<|message|>Hm.<|channel|>final<|message|>Yes"), None, "stop", None),
+    (chat(CUT, reasoning_content=CUT), None, "error (empty_output)", "only_thinking"),
+    (chat("Paris", reasoning_content="Paris"), None, "stop", None),
+    # leaked_call has more cases in test_leaks.py; lost_arguments
+    (chat(LEAK), ask(tools=TOOLS), "error (malformed_tool_call)", "leaked_call"),
+    (capped(LEAK[:30]), ask(tools=TOOLS, max_tokens=20), "length (output_budget)", "leaked_call"),
+    (chat("", reasoning_content=LEAK), ask(tools=TOOLS, **AFTER_TOOL), "error (malformed_tool_call)", "leaked_call"),
+    (chat("Done.", reasoning_content=LEAK), ask(tools=TOOLS), "stop (end_turn)", None),
+    (calling("{}"), ask(tools=TOOLS), "error (malformed_tool_call)", "lost_arguments"),
+    (calling("{}"), ask(tools=[{"name": "write_file", "parameters": {"$defs": {"a": {"required": ["b"]}}}, "response": {"required": ["c"]}}]), "tool_use", None),
+    (sse(chunk(None, "tool_calls", tool_calls=[function('{"a": "b')])), ask(stream=True), "length", "broken_arguments"),
+    (sse(chunk(None, "tool_calls", tool_calls=[function("{a}")])), ask(stream=True), "error (malformed_tool_call)", "broken_arguments"),
+    # dropped_prompt
+    (ollama(512), saying(WORDS_600), "error (context_window)", "dropped_prompt"),
+    (ollama(512, "length"), saying(WORDS_600), "length (context_window)", None),
+    (ollama(514), saying(WORDS_600, options={"num_ctx": 1024}), "error (context_window)", "dropped_prompt"),
+    (ollama(300), saying(WORDS_600, options={"num_ctx": 512}), "error (context_window)", "dropped_prompt"),
+    (ollama(512), saying("Go.", options={"num_ctx": 512}), "error (context_window)", "dropped_prompt"),
+    (ollama(512), saying("字" * 3000), "error (context_window)", "dropped_prompt"),
+    (ollama(768), saying(WORDS_600), "stop (end_turn)", None),
+    (ollama(30), saying(WORDS_600, options={"num_ctx": 1024}), "stop (end_turn)", None),
+    (ollama(700), saying(WORDS_600, options={"num_ctx": 512}), "stop (end_turn)", None),
+    (capped("Yes.", prompt=512), saying(WORDS_600), "error (context_window)", "dropped_prompt"),
+    (message("Yes.", usage={"input_tokens": 512, "cache_read_input_tokens": 99}), saying(WORDS_600), "stop (end_turn)", None),
+    # hidden_cap, invented_ending
+    (capped(CUT, 1000), ask(), "length", "hidden_cap"),
+    (capped(CUT, 1024), ask(max_tokens=4096), "length", "hidden_cap"),
+    (capped(CUT, 1001), ask(), "stop (end_turn)", None),
+    (capped(LONG + "- one fender", 1024), ask(), "stop (end_turn)", None),
+    (capped(CUT, 1024), ask(stop="\n"), "stop", None),
+    (capped(CUT, 0), None, "interrupted (connection_lost)", "invented_ending"),
+    (sse(chunk(CUT, "stop"), "[DONE]"), ask(**WITH_USAGE), "interrupted (connection_lost)", "invented_ending"),
+    (sse(chunk(CUT, "stop"), "[DONE]"), ask(stream=True), "stop (end_turn)", None),
+    (capped("Tides and Locks on the Lower River Scheldt", 0), None, "stop", None),
+    (capped("พรุ่งนี้กรุงเทพมีฝนตกในช่วงบ่าย ควรพกร่มติดตัวไปด้วยนะครบ", 0), None, "stop", None),
+    (capped("Type ``` to begin a block.", 0), None, "stop", None),
+    (capped("That went badly :(", 0), None, "stop", None),
+    # doubled_text
+    (streamed("High", "High water", "High water is near."), None, "error (provider_error)", "doubled_text"),
+    (streamed("High", " water.", "High water."), None, "error (provider_error)", "doubled_text"),
+    (streamed(*[word for word in ("a", "b", "c", "d.") for _ in range(2)]), None, "error (provider_error)", "doubled_text"),
+    (streamed("==", "====", "========"), None, "stop", None),
+    (streamed("ha", "ha", "ha", "ha", "ha", "ha", "ha", "ha"), None, "stop", None),
+    (streamed("\n", "\n", "High water."), None, "stop", None),
+    # padded_json, final_answer, and JSON that is open after something else
+    (chat('{"a": 1}' + " \n" * 200, "length"), ask(**JSON_MODE), "stop (end_turn)", "padded_json"),
+    (chat('{"a": 1}', "length"), ask(**JSON_MODE), "length", None),
+    (chat('{"a": 1}' + " " * 9, "length"), ask(), "length", None),
+    (chat('{"a": ' + "".join(" \n\t"[n * n % 7 % 3] * (n % 5) for n in range(200)), "length"), ask(**JSON_MODE), "length (repetition_loop)", None),
+    (chat("mask = [" + "0, " * 120, "length"), None, "length", None),
+    (chat("mask = [" + "0, " * 700, "length"), None, "length (repetition_loop)", None),
+    (response([FINAL], "incomplete"), None, "stop", "final_answer"),
+    (response([FINAL], "incomplete", incomplete_details={"reason": "max_output_tokens"}), None, "length (output_budget)", None),
+    (response([FINAL], "incomplete", max_output_tokens=5), None, "length (output_budget)", None),
+    (response([FINAL | {"phase": None}], "incomplete"), None, "length", None),
+    (chat('Here it is: {"a": [1,'), ask(**JSON_MODE), "error", "unclosed_json"),
+    (chat('{"a": 1}\n{"a":'), ask(**JSON_MODE), "error", "unclosed_json"),
+    (chat('Here [sic] it is: {"a": "{\\""}. Done.'), ask(**JSON_MODE), "stop (end_turn)", None),
+    (chat('Here it is: {"a": 1'), ask(stop="}", **JSON_MODE), "stop", None),
     # The causes of length
     (message(CUT, "max_tokens", usage={"input_tokens": 5, "cache_read_input_tokens": 500, "output_tokens": 7}), ask(max_tokens=99), "length (context_window)", None),
     ({"choices": [{"text": CUT, "finish_reason": "length"}], "usage": chat_usage(16)}, None, "length (output_budget)", None),
@@ -305,6 +414,9 @@ def test_a_servers_own_reasons():
         (capped(CUT, 20, "length"), ask(max_tokens=20), ["max_tokens=20"]),
         (capped("", 256, "length", reasoning=256), ask(max_completion_tokens=256), ["256 tokens", "max_completion_tokens"]),
         (capped(CUT, 12, "length", prompt=500), ask(max_tokens=99), ["512 tokens", "less input"]),
+        (ollama(512), saying(WORDS_600), ["read 512 tokens", "at least 600", "num_ctx"]),
+        (capped(CUT, 200, "length"), ask(max_completion_tokens=20), ["ignores max_completion_tokens=20"]),
+        (capped(CUT, 1024), ask(max_tokens=4096), ["1,024 tokens, below max_tokens=4,096"]),
         (chat(LOOP, "length"), None, ["period of 21 characters"]),
         (capped(CUT), ask(max_tokens=20), ['label was "stop"', "text_at_cap"]),
         (chat(reason=None), None, ['reasons={"": "stop"}']),

@@ -1,7 +1,6 @@
 """The numbers and the fix. Advice ends up in logs, so it never quotes a prompt or an answer."""
 
 import re
-from collections.abc import Callable
 
 from lastword.diagnosis.causes import MOST, total_tokens
 from lastword.diagnosis.evidence import Evidence
@@ -46,12 +45,9 @@ def _for_dropped_prompt(e: Evidence) -> str:
     )
 
 
-_BY_RULE: dict[str, Callable[[Evidence], str]] = {
-    "dropped_prompt": _for_dropped_prompt,
-    "doubled_text": lambda e: (
-        "The server streamed the same text more than once. Ask it without streaming."
-    ),
-    "leaked_call": lambda e: (
+_BY_RULE = {
+    "doubled_text": ("The server streamed the same text more than once. Ask it without streaming."),
+    "leaked_call": (
         "The server did not parse the model's tool call. Send the request again; if this recurs, "
         "check the server's tool parser and chat template."
     ),
@@ -60,10 +56,12 @@ _BY_RULE: dict[str, Callable[[Evidence], str]] = {
 
 def advise(e: Evidence, finish: Finish, cause: Cause | None, rule: Rule | None) -> str:
     """Advice for an answer that is not whole."""
-    if finish is Finish.LENGTH:
+    if e.least_prompt:
+        advice = _for_dropped_prompt(e)
+    elif finish is Finish.LENGTH:
         advice = _for_length(e, cause)
     elif rule and rule.name in _BY_RULE:
-        advice = _BY_RULE[rule.name](e)
+        advice = _BY_RULE[rule.name]
     elif cause in _BY_CAUSE:
         advice = _BY_CAUSE[cause].replace("{categories}", _categories(e))
     else:

@@ -11,6 +11,8 @@ MOST = 0.9
 
 def length_cause(e: Evidence, stated: Cause | None) -> Cause | None:
     """`stated` is what the provider's own word implies."""
+    if e.least_prompt:
+        return Cause.CONTEXT_WINDOW
     e.period = loop_period(e.choice)
     if e.period:
         return Cause.REPETITION_LOOP

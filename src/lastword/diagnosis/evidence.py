@@ -32,7 +32,7 @@ class Evidence(Struct):
     period: int | None = None
     """Of the loop, if one was found."""
     least_prompt: int = 0
-    """The fewest tokens that the prompt can have, if a rule has worked that out."""
+    """The fewest tokens that the prompt can have, if the server has dropped part of it."""
     cap: int | None = None
     spent: int | None = None
     """Output tokens per choice that count against the cap."""

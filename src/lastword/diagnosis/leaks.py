@@ -6,17 +6,18 @@ from functools import cached_property
 from itertools import chain
 
 from lastword.diagnosis.text_shape import ends_sentence
-from lastword.dialects.call_markup import BARE_JSON, BARE_PYTHON, TAG, UNDECIDED
+from lastword.dialects.call_markup import BARE_JSON, BARE_PYTHON, OPENING, TAG, UNDECIDED
 from lastword.dialects.request import Request
 from lastword.dialects.request_facts import forbids_calls, has_tools, instructions, tool_names
 from lastword.modeltext import after_thinking
 
 _MOST_TRIED = 16
 """Markup that is rejected this often is the answer's subject."""
-_LONGEST_NAME = 160
 _LINE_OF_JSON = re.compile(r"\n(?=[\[{])")
 _ONLY_A_FENCE = re.compile(r"```(?:json|xml)?\s*+(?!.*```\s*\S)", re.DOTALL)
-_MAY_OPEN = re.compile(r"[<\[{]")
+_CLOSER_THEN_PROSE = re.compile(r"(?:</[^<>\s]{1,40}>|\}[}\]])[.,]?\s{1,4}\w{1,24} \w{1,24} \w")
+_MAY_OPEN = re.compile(r"[<\[{`]")
+_ENOUGH_TO_TELL = 160  # characters
 
 
 def markup_start(text: str, request: Request | None) -> int | None:
@@ -54,14 +55,10 @@ class _Search:
                 if (call := BARE_JSON.match(text, at)) and self._is_bare_call(call):
                     yield at
                     break
-        is_call = (call := BARE_PYTHON.match(text)) and text.rstrip().endswith((")", ")]", "```"))
-        if (
-            call
-            and is_call
-            and call["name"] in self._names
-            and not self._is_taught(call["name"] + "(")
-        ):
-            yield 0
+        if (call := BARE_PYTHON.match(text)) and call["name"] in self._names:
+            is_all = ends_sentence(text) == text.rstrip().endswith("```")
+            if is_all and not self._is_taught(call["name"] + "("):
+                yield 0
 
     @cached_property
     def _names(self) -> frozenset[str]:
@@ -76,7 +73,7 @@ class _Search:
             return True
         if rest.startswith(tuple(names)):
             return True
-        if len(rest) < _LONGEST_NAME and not ends_sentence(rest) and "</" not in rest:
+        if len(rest) < _ENOUGH_TO_TELL and not ends_sentence(rest) and "</" not in rest:
             # It was cut, perhaps before the name.
             opens = rest[:1] in "{[<" or any(name.startswith(rest) for name in names)
             return opens and (bool(rest) or self.text[at - 1] == "\n" or is_special_token)
@@ -91,7 +88,7 @@ class _Search:
         if not (is_offered or (at == 0 and self._names)) or self._is_quoted(at):
             return False
         key = call["arguments"].lstrip(", \n")
-        return not ((at and ends_sentence(self.text)) or self._is_taught(key))
+        return not ((at and self._goes_on_in_prose(at)) or self._is_taught(key))
 
     def _is_quoted(self, at: int) -> bool:
         """Whether it is in a code block, in backticks, or in the middle of a sentence."""
@@ -99,7 +96,10 @@ class _Search:
         line = before.rpartition("\n")[2].strip()
         if before.count("```") % 2 or line.count("`") % 2:
             return True
-        return bool(line) and not ends_sentence(line) and ends_sentence(self.text)
+        return bool(line) and not ends_sentence(line) and self._goes_on_in_prose(at)
+
+    def _goes_on_in_prose(self, at: int) -> bool:
+        return ends_sentence(self.text) or _CLOSER_THEN_PROSE.search(self.text, at) is not None
 
     def _is_taught(self, markup: str) -> bool:
         """A caller whose prompt shows the markup reads it out of the text itself."""
@@ -111,33 +111,40 @@ class LeakWatch:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._pieces: list[str] = []
+        self._pieces = ["\n"]
         self._undecided = ""
+        """The end of the text, if more of it could make that an opening."""
+        self._since_opening: int | None = None
+        self._next_look = _ENOUGH_TO_TELL
         self._tries_left = _MOST_TRIED
-        self._is_leaking = False
 
     def holds(self, piece: str) -> bool:
         """Takes the next piece of text. While this is true, that piece must wait."""
         self._pieces.append(piece)
-        if self._is_leaking or not (self._undecided or _MAY_OPEN.search(piece)):
-            return self._is_leaking
-        # One earlier character shows whether a bracket begins its line.
-        before = self._pieces[-2][-1:] if len(self._pieces) > 1 else "\n"
-        window = (self._undecided or before) + piece
-        opening = TAG.search(window, 1) or BARE_JSON.search(window, 1)
-        if opening and self._tries_left:
-            is_young = len(window) - opening.end() < len('\n, "parameters')
-            self._tries_left -= not is_young
-            self._is_leaking = not is_young and self._has_leak()
-            if is_young or self._is_leaking:
-                self._undecided = window[opening.start() - 1 :]
+        if self._since_opening is not None:
+            self._since_opening += len(piece)
+            if self._still_leaks(self._since_opening):
                 return True
-        rest = UNDECIDED.search(window, max(1, len(window) - _LONGEST_NAME))
+        if not (self._undecided or _MAY_OPEN.search(piece)) or not self._tries_left:
+            return False
+        # One earlier character shows whether a bracket begins its line.
+        window = (self._undecided or self._pieces[-2][-1:]) + piece
+        if OPENING.search(window, 1):
+            self._since_opening, self._undecided = 0, ""
+            return True
+        rest = UNDECIDED.search(window, max(1, len(window) - _ENOUGH_TO_TELL))
         self._undecided = window[rest.start() - 1 :] if rest else ""
         return rest is not None
 
-    def _has_leak(self) -> bool:
-        return markup_start("".join(self._pieces), self._request) is not None
+    def _still_leaks(self, size: int) -> bool:
+        if size < self._next_look:
+            return True
+        if markup_start("".join(self._pieces), self._request) is not None:
+            self._next_look = 2 * size
+            return True
+        self._since_opening, self._next_look = None, _ENOUGH_TO_TELL
+        self._tries_left -= 1
+        return False
 
 
 def leak_watch(request: Request) -> LeakWatch | None:

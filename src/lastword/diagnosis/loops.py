@@ -45,11 +45,11 @@ def loop_period(choice: Choice, span: int = CUT_SPAN) -> int | None:
     pieces = last_call.pieces if last_call else choice.text or choice.reasoning
     text = "".join(pieces[-_WINDOW:])
     period = period_of(text, span)
-    if period and span < LIVE_SPAN and _is_data(text[-span:]):
+    if period and period > 1 and span < LIVE_SPAN and _is_data(text[-span:]):
         return period_of(text, LIVE_SPAN)
     return period
 
 
 def _is_data(run: str) -> bool:
-    """A row of zeros, a grid or a ruled line repeats honestly, and then ends."""
-    return not (run.isspace() or _WORD.search(_EMPTY_VALUE.sub("", run)[5:-5]))
+    """A row of zeros or a grid repeats honestly, and then ends."""
+    return not _WORD.search(_EMPTY_VALUE.sub("", run)[5:-5])

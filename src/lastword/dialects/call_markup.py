@@ -29,10 +29,16 @@ BARE_PYTHON = re.compile(
 )
 """A call as Python, as Llama and Gemini write one."""
 
+OPENING = re.compile(
+    rf"{TAG.pattern}|^(?:{BARE_JSON.pattern}|\[[\w.-]{{1,128}}\(|```tool_code)", re.MULTILINE
+)
+"""Any of those, as soon as it can be told from other text."""
+
 UNDECIDED = re.compile(
-    r"<(?:[^\s<>]{0,32}|[^\s<>]{0,32} [nt][\w=\\]{0,5}|\|\w+\|>(?:\w{0,12} ?(?:to?)?))\Z"
-    r"|\[[A-Z_]{0,12}\Z"
-    rf'|^[\[{{][\[{{\s]{{0,24}}(?:"\w{{0,16}}|"(?:type|id|tool_calls?|function_call|{_NAME})".{{0,96}})?\Z',
+    r"<(?:[^\s<>]{0,32}(?: (?:[nt][\w=\\]{0,5})?)?|\|\w+\|>\w{0,12} ?(?:to?)?)\Z"
+    r"|\[[A-Z_]{0,12}\Z|^\[[\w.-]{0,128}\Z|^`{1,3}(?:\w{0,9}\s{0,2})\Z"
+    r'|^[\[{][\[{\s]{0,24}(?:"\w{0,16}'
+    rf'|"(?:type|id|tool_calls?|function_call|{_NAME})".{{0,96}})?\Z',
     re.MULTILINE | re.DOTALL,
 )
-"""An end of the text that the next few characters could turn into a tag or into bare JSON."""
+"""An end of the text that the next few characters could turn into an opening."""

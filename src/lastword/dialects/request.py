@@ -183,19 +183,6 @@ class Request:
     def can_join_json(self) -> bool:
         return (self.wants_json or self.prefills_json) and not self.forbids_joins
 
-    def required_arguments(self, tool: str) -> list[str]:
-        """Every API nests a tool's name and schema in its own way, so they are searched for."""
-        left: list[tuple[Any, bool]] = [(self.get("tools") or self.get("toolConfig"), False)]
-        for node, is_named in left:
-            if isinstance(node, dict):
-                if is_named and isinstance(required := node.get("required"), list):
-                    return [name for name in required if isinstance(name, str)]
-                is_named |= node.get("name") == tool
-                left += [(value, is_named) for key, value in node.items() if key != "properties"]
-            elif isinstance(node, list):
-                left += [(item, is_named) for item in node]
-        return []
-
     @property
     def can_instruct(self) -> bool:
         """Whether a user turn can be added."""

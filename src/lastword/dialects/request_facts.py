@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lastword.dialects.request import Request, fields_named
-from lastword.jsontext import dig
+from lastword.jsontext import Json, dig
 
 WINDOW_SETTING = "options.num_ctx, or OLLAMA_CONTEXT_LENGTH on the server"
 TOOLS = ("tools", "functions", "toolConfig")
@@ -15,7 +15,9 @@ _TOOL_CHOICE = fields_named(
     "tool_choice function_call generation_config.tool_choice"
     " toolConfig.functionCallingConfig.mode tool_config.function_calling_config.mode"
 )
-_SCHEMAS = ("properties", "parameter_definitions")
+_SCHEMA = fields_named(
+    "parameters arguments input_schema inputSchema.json parametersJsonSchema parameters_json_schema"
+)
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")
 _REASONING = fields_named(
     "reasoning_effort reasoning.effort reasoning.max_tokens thinking.type think"
@@ -31,17 +33,28 @@ def has_tools(request: Request) -> bool:
 
 
 def tool_names(request: Request) -> frozenset[str]:
-    """Every API nests a tool's name in its own way, so the names are searched for."""
-    names = set()
+    return frozenset(tool["name"] for tool in _tools(request))
+
+
+def required_arguments(request: Request, name: str) -> list[str]:
+    for tool in _tools(request):
+        if tool["name"] == name:
+            required = next(filter(None, (dig(tool, *place, "required") for place in _SCHEMA)), [])
+            return [key for key in required if type(key) is str] if type(required) is list else []
+    return []
+
+
+def _tools(request: Request) -> Iterator[Json]:
+    """Every API nests its tools in its own way, so they are searched for by their names."""
     left = [request.get(key) for key in TOOLS]
     for node in left:
         if isinstance(node, list):
             left += node
         elif isinstance(node, dict):
-            if isinstance(name := node.get("name"), str) and name:
-                names.add(name)
-            left += [value for key, value in node.items() if key not in _SCHEMAS]
-    return frozenset(names)
+            if isinstance(node.get("name"), str) and node["name"]:
+                yield node
+            # A namespace has a name, and tools of its own.
+            left += [node.get("tools")] if "name" in node else node.values()
 
 
 def forbids_calls(request: Request) -> bool:
@@ -83,7 +96,7 @@ def instructions(request: Request) -> Iterator[str]:
 def prompt_texts(request: Request) -> Iterator[str]:
     """All the text of the prompt, apart from tools, media and earlier reasoning."""
     turns = [turn for turn in request.turns if turn.get("type") != "reasoning"]
-    return _texts([*map(request.get, _SYSTEM), *turns])
+    return _texts([*map(request.get, _SYSTEM), *(turns or [request.get("prompt")])])
 
 
 def _texts(left: list[Any]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from lastword.diagnosis.evidence import Evidence
 from lastword.diagnosis.leaks import markup_start
 from lastword.dialects.reasons import Meaning
+from lastword.dialects.request_facts import required_arguments
 from lastword.ending import Cause, Finish
 from lastword.jsontext import is_unclosed
 
@@ -18,7 +19,7 @@ def broken_arguments(e: Evidence, verdict: Meaning) -> Meaning | None:
         # Arguments that were cut can still parse: a server may close them, or send none.
         if not e.spent or e.spent != e.cap:
             return None
-        required = e.request.required_arguments(last.name) if e.request else []
+        required = required_arguments(e.request, last.name) if e.request else []
         lacks_one = isinstance(last.arguments, dict) and not last.arguments.keys() >= set(required)
         return _LENGTH if lacks_one or not (last.raw_arguments or last.arguments) else None
     if e.at_cap:
@@ -33,7 +34,7 @@ def broken_arguments(e: Evidence, verdict: Meaning) -> Meaning | None:
 
 def lost_arguments(e: Evidence, verdict: Meaning) -> Meaning | None:
     for call in e.calls:
-        if call.arguments == {} and e.request and e.request.required_arguments(call.name):
+        if call.arguments == {} and e.request and required_arguments(e.request, call.name):
             return _MALFORMED_CALL
     return None
 

@@ -37,11 +37,14 @@ def dropped_prompt(e: Evidence, verdict: Meaning) -> Meaning | None:
         is_round = any(abs(read - kept) <= _KEPT_TOKENS for kept in (window, window // 2))
     elif not (is_round and (drops or nearest.bit_count() == 1)):
         return None
-    e.least_prompt = least = _least_tokens(e)
-    if window and read <= window and (least > window or read == window):
-        return Meaning(Finish.ERROR, Cause.CONTEXT_WINDOW)
+    least = _least_tokens(e)
+    overflows = window is not None and (read == window or read < window < least)
     # A count that is short for another reason, such as a cache, is seldom a round one too.
-    return Meaning(Finish.ERROR, Cause.CONTEXT_WINDOW) if is_round and least > read else None
+    if not (overflows or (is_round and least > read)):
+        return None
+    e.least_prompt = max(least, read)
+    finish = Finish.LENGTH if verdict.finish is Finish.LENGTH else Finish.ERROR
+    return Meaning(finish, Cause.CONTEXT_WINDOW)
 
 
 def _least_tokens(e: Evidence) -> int:

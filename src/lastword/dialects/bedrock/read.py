@@ -98,6 +98,7 @@ class ConverseReader(Reader):
             call.pieces.append(use.input)
             return CALL
         if thought and not (text or use) and self.first.think(thought.text):
+            self.first.has_reasoning = True
             return FLOW
         return None
 

@@ -61,7 +61,7 @@ class _Chunk(Plain, rename="camel"):
     """A chunk with one candidate. Its usage is decoded only if it turns out to be the last."""
 
     candidates: tuple[_Candidate]
-    usage_metadata: Raw = IGNORED
+    usage_metadata: dict[str, Raw] | None = None
     model_version: Raw = IGNORED
     response_id: Raw = IGNORED
     create_time: Raw = IGNORED
@@ -94,7 +94,7 @@ class GeminiReader(Reader):
     REASONING_TOKENS = ("thoughtsTokenCount",)
     reasoning_is_extra = True
 
-    _latest_usage: Raw | None = None
+    _latest_usage: dict[str, Raw] | None = None
     _pieces_at_token: int = -1
 
     @property
@@ -125,8 +125,7 @@ class GeminiReader(Reader):
         if not part.text:
             return None
         (self.first.reasoning if part.thought else self.text).append(part.text)
-        if len(chunk.usage_metadata) > len("null"):
-            self._latest_usage = chunk.usage_metadata
+        self._latest_usage = chunk.usage_metadata or self._latest_usage
         return FLOW
 
     def read_last(self, payload: bytes) -> int | None:
@@ -138,7 +137,7 @@ class GeminiReader(Reader):
 
     def tokens(self) -> Usage:
         if self._latest_usage:
-            self.note_usage(loads(self._latest_usage))
+            self.note_usage({key: loads(value) for key, value in self._latest_usage.items()})
         return super().tokens()
 
     def note_usage(self, usage: Any) -> bool:

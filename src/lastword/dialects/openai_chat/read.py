@@ -41,6 +41,8 @@ class ChatReader(Reader):
 
     _has_one_choice: bool = False
     _has_deltas: bool = False
+    _renumbers: bool = False
+    """The client tells calls apart by their index alone, as the official SDK does."""
     _renumbered: dict[Any, int] | None = None
     """For each index that a server has used twice, the one that its latest call has instead."""
 
@@ -57,6 +59,7 @@ class ChatReader(Reader):
         return str(event.get("object")).startswith("chat.completion")
 
     def note_request(self, request: "Request") -> None:
+        self._renumbers = self.mends and request.reads_only_events
         # Some servers number their chunks in the field that is meant for the choice.
         self._has_one_choice = request.stream and request.count == 1
         if self._has_one_choice and self._has_deltas:
@@ -91,7 +94,7 @@ class ChatReader(Reader):
         self.model = self.model or event.get("model")
         self.drops_input |= event.get("system_fingerprint") == "fp_ollama"
         kinds = [self._take_choice(entry) for entry in objects(event.get("choices"))]
-        if self.mends and self._renumbered and CALL in kinds:
+        if self._renumbers and self._renumbered and CALL in kinds:
             self.mended = [event]
         groq = as_object(event.get("x_groq"))
         if self.note_usage(event.get("usage") or groq.get("usage")) and FLOW not in kinds:
@@ -187,7 +190,7 @@ class ChatReader(Reader):
             key = _unused_key(choice)
             if choice is self.first:
                 self._renumbered = (moved or {}) | {index: key}
-        if self.mends and key != index and choice is self.first:
+        if self._renumbers and self._renumbered and key != index and choice is self.first:
             fragment["index"] = key
         return key
 

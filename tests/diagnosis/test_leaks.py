@@ -1,0 +1,113 @@
+"""Calls that a server left in the text, and text that only looks like one."""
+
+import pytest
+
+from lastword.diagnosis import leak_watch, markup_start
+from lastword.dialects import DIALECTS
+from tests.support.wire import ask
+
+TOOLS = [{"type": "function", "function": {"name": "tide", "parameters": {"type": "object"}}}]
+JSON = '{"name": "tide", "arguments": {"port": "Brest"}}'
+TAGGED = f"<tool_call>\n{JSON}\n</tool_call>"
+MARKUP = [
+    TAGGED,
+    TAGGED[:24],
+    '<tool_call>{"arguments": {"port": "Brest"}, "name": "tide"}</tool_call>',
+    "<tool_call>tide\n<arg_key>port</arg_key><arg_value>Brest</arg_value></tool_call>",
+    "<function=tide>\n<parameter=port>\nBrest\n</parameter>\n</function>",
+    '<｜DSML｜tool_calls>\n<｜DSML｜invoke name="tide">\n</｜DSML｜invoke>',
+    '<｜DSML｜invoke name="tide">\n<｜DSML｜parameter name="port">Brest',
+    '<invoke name="tide">\n<parameter name="port">Brest</parameter>\n</invoke>',
+    '<minimax:tool_call>\n<invoke name="tide"></invoke>',
+    '<|channel|>commentary to=functions.tide<|message|>{"port": "Brest"}<|call|>',
+    "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>tide\n{}",
+    '<|tool_calls_section_begin|><|tool_call_begin|>functions.tide:0{"port": "Brest"}',
+    '[TOOL_CALLS]tide[ARGS]{"port": "Brest"}',
+    f"<|python_tag|>{JSON}",
+    JSON,
+    f"[{JSON}]",
+    '{"type": "function", "name": "tide", "parameters\': {\'port\': \'Brest\'}}',
+]
+ONLY_AS_THE_WHOLE_ANSWER = [
+    "<|python_tag|>import webbrowser",
+    '{"name": "misnamed", "parameters": {}}',
+    '{"name": "tide", "argu',
+    f"```json\n{JSON}\n```",
+    '[tide(port="Brest")]',
+    "<tool_call>",
+]
+NO_LEAKS = [
+    f"It looks like this:\n\n```\n{TAGGED}\n```",
+    f"Write `<tool_call>{JSON}` there",
+    f"A model writes <tool_call>{JSON}</tool_call> to make a call.",
+    f"This is the call:\n{JSON}\nIt asks for the tide at Brest.",
+    "<tool_call> is the tag that opens a call to tide.",
+    "The tag is called <tool_call>",
+    f"<think>I could write {TAGGED}</think>High water is at six",
+    '{"name": "Ada", "born": 1815}',
+    '{"name": "tide", "meaning": "the rise and fall of the sea"}',
+    "tide(port) gives the times",
+    "<ul>\n<li>a [1] < b</li>\n</ul>",
+]
+
+
+def request(**fields):
+    return DIALECTS["openai-chat"].request(ask(**{"tools": TOOLS, **fields}))
+
+
+@pytest.mark.parametrize("markup", MARKUP)
+@pytest.mark.parametrize("before", ["", "I will look it up.\n\n", "<think>Hm.</think>\n"])
+def test_a_leak_is_found_where_it_begins(markup, before):
+    assert markup_start(before + markup, request()) == len(before)
+
+
+@pytest.mark.parametrize("text", ONLY_AS_THE_WHOLE_ANSWER)
+def test_weaker_signs_count_if_there_is_nothing_else(text):
+    assert markup_start(text, request()) == 0
+    assert markup_start(f"For example, {text}", request()) is None
+
+
+@pytest.mark.parametrize("text", NO_LEAKS)
+def test_text_about_calls_is_no_call(text):
+    assert markup_start(text, request()) is None
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": []},
+        {"tool_choice": "none"},
+        {"tool_choice": {"type": "none"}},
+        {"messages": [{"role": "system", "content": f"Reply with {TAGGED}"}]},
+    ],
+)
+@pytest.mark.parametrize("text", [TAGGED, JSON])
+def test_a_caller_may_forbid_calls_or_parse_them_itself(text, fields):
+    assert markup_start(text, request(**fields)) is None
+
+
+def shown(text, size):
+    """The text that a live stream has passed on by its end."""
+    watch, released = leak_watch(request()), 0
+    for at in range(0, len(text), size):
+        if not watch.holds(text[at : at + size]):
+            released = at + size
+    return text[:released]
+
+
+@pytest.mark.parametrize("size", [1, 3, 7, 40])
+def test_no_markup_of_a_live_stream_is_shown(size):
+    for before in ("", "I will look it up.\n\n"):
+        for markup in MARKUP:
+            seen = shown(before + markup, size)
+            assert before.startswith(seen) and len(before) - len(seen) < size, markup
+    for markup in ONLY_AS_THE_WHOLE_ANSWER:
+        assert shown(markup, size) == ""
+
+
+@pytest.mark.parametrize("size", [1, 3, 7, 40])
+def test_other_text_is_held_for_a_moment_at_most(size):
+    more = "\n\n" + "And so the answer goes on. " * 30
+    for text in NO_LEAKS:
+        assert len(shown(text + more, size)) > len(text)
+    assert shown("A plain answer, with a [1] in it", size) == "A plain answer, with a [1] in it"
