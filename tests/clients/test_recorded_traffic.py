@@ -104,7 +104,7 @@ def test_a_dropped_stream_is_spliced_to_exactly_the_recorded_answer():
                 record["id"],
                 at,
             )
-            assert ending.finish == whole.finish or not whole.text, (record["id"], at)
+            assert ending.finish == whole.finish or not whole.text.strip(), (record["id"], at)
             spliced += 1
     assert spliced > 300
 

@@ -41,7 +41,7 @@ def no_output(e: Evidence, verdict: Meaning) -> Meaning | None:
     stopped = e.stop_cause() is Cause.STOP_SEQUENCE
     if e.at_cap and not stopped and (e.reasoned or e.spent == e.cap):
         return Meaning(Finish.LENGTH)
-    if _needs_no_answer(e) or _is_the_models_answer(e):
+    if _needs_no_answer(e) or (_is_the_models_answer(e) and not stopped):
         return None
     return _OWN_STOP_STRING if stopped else _EMPTY
 
