@@ -1,7 +1,6 @@
 """`lastword redo` on a million lines, and on a real model's batch.
 
-python -m benchmarks.redo scale [LINES...]
-python -m benchmarks.redo model
+python -m benchmarks.redo [scale [LINES...] | model]
 """
 
 import json
@@ -74,7 +73,7 @@ def model(folder):
 
 
 if __name__ == "__main__":
-    if (part := {"scale": scale, "model": model}.get("".join(sys.argv[1:2]))) is None:
-        sys.exit(__doc__)
-    with tempfile.TemporaryDirectory() as scratch:
-        part(Path(scratch), *sys.argv[2:])
+    parts = {"scale": scale, "model": model}
+    for name in sys.argv[1:2] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch), *sys.argv[2:])

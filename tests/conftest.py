@@ -49,6 +49,7 @@ def one_certificate_authority(tmp_path_factory):
     machines = os.environ.get("SSL_CERT_FILE")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SSL_CERT_FILE", str(bundle))
+        patch.setattr(certifi, "where", lambda: str(bundle))
         yield machines
 
 

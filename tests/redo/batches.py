@@ -140,7 +140,7 @@ class Job:
     def upload(self, path):
         """Runs a round as a provider would, and gives its results in no particular order."""
         lines = []
-        with httpx2.Client(base_url=self.url, timeout=600, trust_env=False) as client:
+        with httpx2.Client(base_url=self.url, timeout=600, trust_env=False, verify=False) as client:
             for line in read(path):
                 _, endpoint, body = self.format.sent(line)
                 response = client.post(endpoint, json=body)
