@@ -15,6 +15,7 @@ BENCHMARKS = {
     "growth": [],
     "audit": [[*PIP, "pandas", "duckdb"]],
     "gateway": [["bash", "benchmarks/gateway/setup.sh"]],
+    "survival": [],
     "seams": [[*PYTHON, "benchmarks.models"]],
 }
 

@@ -1,10 +1,11 @@
-"""The gateway beside nginx, Portkey and the LiteLLM proxy, in one run on Linux.
+"""The gateway beside nginx, vllm-router, TensorZero, Portkey and LiteLLM, in one run on Linux.
 
     bash benchmarks/gateway/setup.sh
     python -m benchmarks.gateway [--quick] [--only PART,...] [GATEWAY...]
 
 All run at once and take turns, so that a busy machine slows them alike. CPU is process time, and
-the median of the rounds. The exit status is 1 if a target is missed.
+the median of the rounds. The exit status is 1 if a target is missed. A name such as aiohttp+httpunk
+is a proxy on that server and client library which judges nothing.
 """
 
 import argparse
@@ -17,13 +18,15 @@ import aiohttp
 import uvloop
 
 from benchmarks.gateway.load import KB, MB, Load
-from benchmarks.gateway.rivals import BARE, RIVALS, Rival, started
+from benchmarks.gateway.rivals import BARE, MESSAGES, ON_MESSAGES, RIVALS, Rival, started
 from benchmarks.gateway.upstream import Upstream
 from benchmarks.timing import table
 from lastword.gateway.process import raise_file_limit
 
-PARTS = ("cpu", "latency", "leave", "crowd", "soak")
-PER_CHUNK, PER_REQUEST = {"portkey": 2, "litellm": 10}, {"portkey": 3, "litellm": 20}
+PARTS = ("cpu", "messages", "latency", "leave", "crowd", "soak")
+# How many times our CPU each should take.
+PER_CHUNK = {"portkey": 2, "litellm": 10, "tensorzero": 1, "litellm-rust": 1}
+PER_REQUEST = {"portkey": 3, "litellm": 20, "tensorzero": 1, "litellm-rust": 1}
 
 
 class Run:
@@ -42,7 +45,17 @@ class Run:
         table("Warm memory, one worker", ["Gateway", "Version", "MB"], rows)
         self.target("at most 80 MB warm", f"{warm['lastword']:.0f} MB", warm["lastword"] <= 80)
 
-    async def cpu(self):
+    async def messages(self):
+        with ExitStack() as stack:
+            port = self.upstream.port
+            rivals = [stack.enter_context(started(name, port, MESSAGES)) for name in ON_MESSAGES]
+            loads = {rival.name: Load(rival, self.upstream, self.session) for rival in rivals}
+            for load in loads.values():
+                await load.warm_up(1)
+            await self.cpu(loads, f"CPU on {MESSAGES}, beside LiteLLM {rivals[1].version}")
+
+    async def cpu(self, loads=None, heading="CPU"):
+        loads = loads or self.loads
         seconds = 0.7 if self.quick else 1.5
         jobs = {
             "request, 1 KB": (lambda load: load.cpu_per_request(seconds, KB), PER_REQUEST),
@@ -53,16 +66,17 @@ class Run:
         rows = []
         for title, (job, factors) in jobs.items():
             rounds = [
-                {name: await job(load) for name, load in self.loads.items()}
+                {name: await job(load) for name, load in loads.items()}
                 for _ in range(1 if self.quick else 3)
             ]
-            costs = {name: statistics.median(each[name] for each in rounds) for name in self.loads}
-            rows.append([title, *(f"{cost:,.0f}" for cost in costs.values())])
+            costs = {name: statistics.median(each[name] for each in rounds) for name in loads}
+            ours = costs["lastword"]
+            rows.append([title, *(f"{cost:,.0f} ({cost / ours:.2f})" for cost in costs.values())])
             for name in sorted(factors.keys() & costs.keys()):
-                ratio = costs[name] / costs["lastword"]
-                what = f"CPU per {title}: at most 1/{factors[name]} of {name}'s"
-                self.target(what, f"1/{ratio:.1f}", ratio >= factors[name])
-        table("CPU, µs", ["For each", *self.loads], rows)
+                ratio = costs[name] / ours
+                what = f"CPU per {title}: {name} takes at least {factors[name]} times ours"
+                self.target(what, f"{ratio:.2f}", ratio >= factors[name])
+        table(f"{heading}: µs, and as a multiple of ours", ["For each", *loads], rows)
 
     async def latency(self):
         direct = Load(Rival("direct", self.upstream.port), self.upstream, self.session)
@@ -153,7 +167,7 @@ async def measure(names, parts, quick):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("gateways", nargs="*", help=f"of: {', '.join(RIVALS)}")
-    parser.add_argument("--quick", action="store_true", help="3 minutes in place of 16")
+    parser.add_argument("--quick", action="store_true", help="about 5 minutes in place of 25")
     parser.add_argument("--only", default=",".join(PARTS), help=f"of: {','.join(PARTS)}")
     options = parser.parse_args()
     parts = options.only.split(",")

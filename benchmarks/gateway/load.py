@@ -9,7 +9,7 @@ from functools import cache
 
 import aiohttp
 
-from benchmarks.gateway.rivals import MODEL
+from benchmarks.gateway.rivals import MESSAGES, MODEL
 from benchmarks.gateway.upstream import WORDS
 
 KB, MB = 1000, 1_000_000
@@ -17,9 +17,9 @@ _SENTENCE = 'The "quick" brown fox jumps over a lazy dog, and then it naps near 
 
 
 @cache
-def payload(mode, chunks=0, gap_ms=0, size=KB):
+def payload(mode, chunks=0, gap_ms=0, size=KB, model=MODEL):
     prompt = f"@{mode} {chunks} {gap_ms} " + _SENTENCE * (size // len(_SENTENCE))
-    body = {"model": MODEL, "stream": mode not in ("json", "pending")}
+    body = {"model": model, "stream": mode not in ("json", "pending"), "max_tokens": 4000}
     return json.dumps({**body, "messages": [{"role": "user", "content": prompt}]}).encode()
 
 
@@ -27,28 +27,35 @@ class Load:
     def __init__(self, rival, upstream, session):
         self.rival, self.upstream, self.session = rival, upstream, session
 
-    def _post(self, body, **headers):
+    def _post(self, *order, size=KB, **headers):
+        body = payload(*order, size=size, model=self.rival.model)
         return self.session.post(self.rival.url, data=body, headers=self.rival.headers | headers)
 
     async def buffered(self, size=KB, **headers):
-        async with self._post(payload("json", size=size), **headers) as reply:
+        async with self._post("json", size=size, **headers) as reply:
             body = await reply.read()
-        assert reply.status == 200 and b'"stop"' in body, (self.rival.name, body[:300])
+        reason = b'"end_turn"' if self.rival.path == MESSAGES else b'"stop"'
+        assert reply.status == 200 and reason in body, (self.rival.name, body[:300])
 
     async def streamed(self, mode, chunks, gap_ms, delay=0):
         """Returns what the caller got: `whole`, `error` or `silently cut`."""
         await asyncio.sleep(delay)
         try:
-            async with self._post(payload(mode, chunks, gap_ms)) as reply:
+            async with self._post(mode, chunks, gap_ms) as reply:
                 body = await reply.read()
         except (aiohttp.ClientError, TimeoutError):
             return "error"
         if reply.status != 200 or b'"error"' in body:
             return "error"
         events = [json.loads(line[6:]) for line in body.splitlines() if line[:7] == b"data: {"]
-        choices = [choice for event in events for choice in event["choices"]]
-        text = "".join(choice["delta"].get("content") or "" for choice in choices)
-        stopped = any(choice.get("finish_reason") == "stop" for choice in choices)
+        if self.rival.path == MESSAGES:
+            deltas = [event["delta"] for event in events if "delta" in event]
+            text = "".join(delta.get("text", "") for delta in deltas)
+            stopped = any(delta.get("stop_reason") == "end_turn" for delta in deltas)
+        else:
+            choices = [choice for event in events for choice in event["choices"]]
+            text = "".join(choice["delta"].get("content") or "" for choice in choices)
+            stopped = any(choice.get("finish_reason") == "stop" for choice in choices)
         return "whole" if stopped and text == "".join(WORDS[:chunks]) else "silently cut"
 
     async def warm_up(self, seconds):
@@ -104,11 +111,14 @@ class Load:
 
     async def leave(self, mode, chunks=0, gap_ms=0, patience=1.0):
         """Milliseconds from the client's leaving to the upstream's close; None if it stays open."""
-        body, before = payload(mode, chunks, gap_ms), set(self.upstream.open)
+        body, before = (
+            payload(mode, chunks, gap_ms, model=self.rival.model),
+            set(self.upstream.open),
+        )
         headers = {**self.rival.headers, "content-length": len(body), "host": "127.0.0.1"}
         head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         _, writer = await asyncio.open_connection("127.0.0.1", self.rival.port)
-        writer.write(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n".encode() + body)
+        writer.write(f"POST {self.rival.path} HTTP/1.1\r\n{head}\r\n".encode() + body)
         while not (opened := self.upstream.open - before):
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.1)
@@ -148,7 +158,7 @@ class Load:
                 await self.buffered(**{"lastword-label": f"label-{next(numbers)}"})
                 for mode in ("stream", "cut"):
                     assert await self.streamed(mode, 20, 10) == "whole"
-                reply = await self._post(payload("stall", 3, 1))
+                reply = await self._post("stall", 3, 1)
                 reply.close()
                 await asyncio.sleep(0.1)
 

@@ -21,6 +21,8 @@ import lastword
 TOOLS = Path(os.environ.get("LASTWORD_TOOLS") or Path.home() / ".cache" / "lastword")
 KEY = "sk-dummy-benchmark-key-0123456789"
 MODEL = "gpt-4o-mini"
+CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
+_OWN_NAMES = {"tensorzero": ("/openai" + CHAT, f"tensorzero::model_name::{MODEL}")}
 
 # Portkey has no option for its address, and would listen on every interface.
 _LOOPBACK_ONLY = """
@@ -35,7 +37,7 @@ gateway = tensorzero._start_http_gateway(
     config_file="tensorzero.toml", clickhouse_url=None, postgres_url=None, valkey_url=None,
     async_setup=False,
 )
-open("url", "w").write(gateway.base_url)
+print("port", gateway.base_url.split(":")[2].split("/")[0], flush=True)
 signal.pause()
 """
 _LITELLM_LOOKUPS = (
@@ -54,9 +56,10 @@ _OFFLINE = {
 
 
 class Rival:
-    def __init__(self, name, port, pid=None, version="", headers=None):
+    def __init__(self, name, port, pid=None, version="", headers=None, path=CHAT):
         self.name, self.port, self.pid, self.version = name, port, pid, version
-        self.url = f"http://127.0.0.1:{port}/v1/chat/completions"
+        self.path, self.model = _OWN_NAMES.get(name, (path, MODEL))
+        self.url = f"http://127.0.0.1:{port}{self.path}"
         self.headers = {
             "authorization": f"Bearer {KEY}",
             "content-type": "application/json",
@@ -117,9 +120,12 @@ def _portkey(folder, port, upstream):
     )
 
 
-def _litellm(folder, port, upstream):
-    program = _installed(TOOLS / "litellm-proxy/bin/litellm")
+def _litellm(folder, port, upstream, rust=False):
+    environment = "litellm-rust" if rust else "litellm-proxy"
+    program = _installed(TOOLS / environment / "bin/litellm")
     route = {"model": f"openai/{MODEL}", "api_base": f"{upstream}/v1", "api_key": "dummy"}
+    if rust:
+        route |= {"model": "anthropic/claude-haiku-4-5", "api_base": upstream}
     config = {
         "model_list": [{"model_name": MODEL, "litellm_params": route}],
         "general_settings": {"master_key": KEY},
@@ -127,8 +133,8 @@ def _litellm(folder, port, upstream):
     (folder / "config.yaml").write_text(json.dumps(config))
     return (
         [program, "--config", folder / "config.yaml", "--host", "127.0.0.1", "--port", str(port)],
-        {"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"},
-        _version("litellm-proxy", "litellm"),
+        {"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION", "LITELLM_RUST_FIRST": str(rust)},
+        _version(environment, "litellm"),
         {},
     )
 
@@ -143,7 +149,6 @@ def _vllm_router(folder, port, upstream):
 def _tensorzero(folder, port, upstream):
     (folder / "tensorzero.toml").write_text(f"""
         [gateway]
-        bind_address = "127.0.0.1:{port}"
         disable_pseudonymous_usage_analytics = true
         observability.enabled = false
         [models.{MODEL}]
@@ -181,6 +186,8 @@ RIVALS = {
     "portkey": _portkey,
     "litellm": _litellm,
 }
+# LiteLLM's Rust gateway serves only Anthropic's API, so it has a part of its own.
+ON_MESSAGES = {"lastword": _lastword, "litellm-rust": partial(_litellm, rust=True)}
 # These are measured only when they are named.
 BARE = {
     f"{server}+{client}": partial(_bare, server, client)
@@ -199,6 +206,13 @@ def _free_port():
         return spare.getsockname()[1]
 
 
+def _wait_for(pattern, log, process):
+    while not (found := re.search(pattern, log.read_bytes())):
+        assert process.poll() is None, "it did not start"
+        time.sleep(0.1)
+    return found[1]
+
+
 def _installed(path):
     if not Path(path).exists():
         sys.exit(
@@ -208,11 +222,13 @@ def _installed(path):
 
 
 @contextmanager
-def started(name, upstream_port):
+def started(name, upstream_port, path=CHAT):
     port = _free_port()
     with TemporaryDirectory() as folder, open(f"{folder}/log", "wb") as log:
         upstream = f"http://127.0.0.1:{upstream_port}"
-        command, settings, version, headers = (RIVALS | BARE)[name](Path(folder), port, upstream)
+        command, settings, version, headers = (RIVALS | ON_MESSAGES | BARE)[name](
+            Path(folder), port, upstream
+        )
         # None of the caller's keys, proxies or callbacks reach it.
         environment = {"PATH": os.environ["PATH"], "HOME": folder, **_OFFLINE, **settings}
         if name == "lastword":
@@ -221,7 +237,9 @@ def started(name, upstream_port):
             command, env=environment, cwd=folder, stdout=log, stderr=log, start_new_session=True
         )
         try:
-            yield Rival(name, port, process.pid, version, headers)
+            if name == "tensorzero":  # It takes a loopback port of its own choice.
+                port = int(_wait_for(rb"port (\d+)\n", Path(log.name), process))
+            yield Rival(name, port, process.pid, version, headers, path)
         finally:
             if process.poll() is not None:
                 print(f"{name} ended early:\n{Path(log.name).read_text()[-2000:]}", file=sys.stderr)

@@ -12,8 +12,21 @@ if [ ! -d "$tools/portkey/node_modules/@portkey-ai/gateway" ]; then
         --prefix "$tools/portkey" @portkey-ai/gateway
 fi
 
-if [ ! -x "$tools/litellm-proxy/bin/litellm" ]; then
-    python3 -m venv "$tools/litellm-proxy"
-    "$tools/litellm-proxy/bin/pip" install -q uv
-    "$tools/litellm-proxy/bin/uv" pip install -q --python "$tools/litellm-proxy/bin/python" 'litellm[proxy]'
-fi
+# Each has an environment of its own: their dependencies conflict.
+environment() {
+    local folder=$tools/$1
+    shift
+    [ ! -e "$folder/.installed" ] || return 0
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install -q uv
+    "$folder/bin/uv" pip install -q --python "$folder/bin/python" "$@"
+    touch "$folder/.installed"
+}
+
+environment vllm-router vllm-router
+environment tensorzero tensorzero
+environment litellm-proxy 'litellm[proxy]'
+# This release has the Rust gateway. The two add-ons are not used, so any release of them will do.
+printf '%s\n' litellm-enterprise litellm-proxy-extras >"$tools/litellm-rust.overrides"
+environment litellm-rust --overrides "$tools/litellm-rust.overrides" 'litellm[proxy]==1.114.3'
+environment http-libraries aiohttp granian httptools httpunk pyreqwest uvicorn uvloop

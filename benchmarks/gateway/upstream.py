@@ -1,4 +1,7 @@
-"""A cheap OpenAI-like upstream. The prompt begins with `@mode chunks gap_ms`."""
+"""A cheap upstream for OpenAI's chat and Anthropic's messages.
+
+The prompt begins with `@mode chunks gap_ms`.
+"""
 
 import asyncio
 import json
@@ -23,9 +26,10 @@ def _whole(body):
     return head % len(body) + body
 
 
-def _events(words):
+def _events(words, stream=streams.openai_stream, opening_events=1):
     """The opening, a chunk for each word, and the ending."""
-    opening, *rest = streams.openai_stream(words)
+    events = stream(words)
+    opening, rest = b"".join(events[:opening_events]), events[opening_events:]
     head = (
         b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
     )
@@ -35,6 +39,8 @@ def _events(words):
 
 _OPENING, _CHUNKS, _ENDING = _events(WORDS)
 _ANSWER = _whole(*streams.openai_body(streams.tokens(200)))
+_MESSAGE_EVENTS = _events(WORDS, streams.anthropic_stream, 2)
+_MESSAGE = _whole(*streams.anthropic_body(streams.tokens(200)))
 _PROBE_ANSWER = _OPENING + b"".join(_events([" 5,", " 6"])[1]) + _ENDING
 
 
@@ -81,6 +87,7 @@ class _Connection(asyncio.Protocol):
         if self.length is None and (end := self.received.find(b"\r\n\r\n")) >= 0:
             stated = re.search(rb"(?i)content-length: *(\d+)", self.received[:end])
             self.length = int(stated[1]) if stated else 0
+            self.is_messages = self.received.startswith(b"POST /v1/messages")
             del self.received[: end + 4]
         if self.length is not None and len(self.received) >= self.length:
             body, self.received, self.length = self.received, bytearray(), None
@@ -90,7 +97,8 @@ class _Connection(asyncio.Protocol):
         order = re.search(rb"@(\w+) (\d+) (\d+)", body[:500])
         if not order or order[1] == b"json":
             is_probe = PROBE_QUESTION.encode() in body[:500]
-            return self.transport.write(_PROBE_ANSWER if is_probe else _ANSWER)
+            answer = _MESSAGE if self.is_messages else _ANSWER
+            return self.transport.write(_PROBE_ANSWER if is_probe else answer)
         mode, count, gap = order[1].decode(), int(order[2]), int(order[3]) / 1000
         if (last := json.loads(body)["messages"][-1])["role"] == "assistant":
             rest = "".join(WORDS[:count]).removeprefix(last["content"])
@@ -103,9 +111,12 @@ class _Connection(asyncio.Protocol):
 
     async def _play(self, mode, count, gap):
         write, released = self.transport.write, self.upstream.released
-        write(_OPENING)
+        opening, chunks, ending = (
+            _MESSAGE_EVENTS if self.is_messages else (_OPENING, _CHUNKS, _ENDING)
+        )
+        write(opening)
         await asyncio.sleep(random.random() * gap)
-        for chunk in _CHUNKS[: count // 2 if mode == "cut" else count]:
+        for chunk in chunks[: count // 2 if mode == "cut" else count]:
             write(chunk)
             hurried = mode in ("hold", "cut") and released.is_set()
             await asyncio.sleep(0 if hurried else gap)
@@ -117,4 +128,4 @@ class _Connection(asyncio.Protocol):
             self.transport.abort()
         elif mode != "stall":
             self.upstream.open.discard(self)
-            write(_ENDING)
+            write(ending)

@@ -34,6 +34,7 @@ class ModelServer(NamedTuple):
     model: str
     """Honours prefill, unless the server was started with an option against it."""
     model_ignoring_prefill: str | None = None
+    process: subprocess.Popen | None = None
 
 
 # Both read the prompt a token at a time: in batches, greedy output varies with the prompt cache.
@@ -50,8 +51,8 @@ def ollama(tmp_path_factory):
 
 
 @contextmanager
-def serve_llama_cpp(folder, model, *options):
-    port = _free_port()
+def serve_llama_cpp(folder, model, *options, port=None):
+    port = port or _free_port()
     command = [
         needs.program("llama-server", "llama.cpp/bin"),
         *("-m", needs.tool_path(model), "--alias", "smol", "--host", "127.0.0.1"),
@@ -59,8 +60,8 @@ def serve_llama_cpp(folder, model, *options):
         *("--cache-ram", "0", "--offline", "--no-webui", *options),
     ]
     url = f"http://127.0.0.1:{port}"
-    with _running(command, os.environ, folder, f"{url}/health"):
-        yield ModelServer(url, "smol")
+    with _running(command, os.environ, folder, f"{url}/health") as process:
+        yield ModelServer(url, "smol", process=process)
 
 
 @contextmanager
@@ -108,7 +109,7 @@ def _running(command, env, folder, ready_url):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.1)
-        yield
+        yield process
     finally:
         process.terminate()
         try:

@@ -247,6 +247,7 @@ class Relay:
             limits=self._config.limits.of_a_response(),
             replicas=urls if len(urls) > 1 else (),
             ids=self._ids,
+            veto=retries.veto,
         )
         drive = Drive(call, upstream, report)
         try:
