@@ -77,7 +77,7 @@ def test_the_library(tmp_path):
     command = [sys.executable, "-c", code, tmp_path / "journal.jsonl"]
     result = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    for sink in ("Traceback", "gen_ai.response.finish_reasons", '"lastword":1', "levelname"):
+    for sink in ("Traceback", "gen_ai.response.finish_reasons", '"lastword":2', "levelname"):
         assert sink in result.stdout
     assert MARKER not in result.stdout + result.stderr
 

@@ -58,6 +58,14 @@ def test_version_1_opens_whole():
         assert written.items() <= read.items()
 
 
+def test_version_2_opens_whole():
+    lines = (RELEASED / "v2.jsonl").read_bytes().splitlines()
+    records = [journal.decode(line) for line in lines]
+    assert [[a.action for a in r.attempts][1:] for r in records] == [["parts"], ["reattach"], []]
+    assert [a.upstream for a in records[0].attempts] == ["http://a.test", "http://b.test"]
+    assert records[2].ids.call == "0f3a"
+
+
 def test_the_current_version_has_a_fixture():
     assert (RELEASED / f"v{journal.VERSION}.jsonl").exists()
 
@@ -66,7 +74,7 @@ def test_a_line_is_the_record_and_the_version():
     line = journal.encode(repaired(label="a\nb"))
     assert line.count(b"\n") == 1
     fields = json.loads(msgspec.json.encode(repaired(label="a\nb")))
-    assert json.loads(line) == {"lastword": 1, **fields}
+    assert json.loads(line) == {"lastword": 2, **fields}
     assert journal.decode(line) == journal.decode(line.decode()) == repaired(label="a\nb")
 
 
@@ -81,7 +89,7 @@ def test_a_field_from_a_later_release_is_ignored():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (b'{"lastword":2,"time":"SECRET"}', "version 2.*Upgrade lastword"),
+        (b'{"lastword":3,"time":"SECRET"}', "version 3.*Upgrade lastword"),
         (b'{"lastword":0}', "no journal version 0"),
         (b'{"lastword":"SECRET"}', "no journal record"),
         (b'["SECRET"]', "no journal record"),

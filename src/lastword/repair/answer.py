@@ -176,6 +176,10 @@ class Answer(ABC):
     def output(self, *, last: bool) -> bytes:
         """The bytes that are ready for the caller."""
 
+    def _told(self, ending: Ending) -> Ending:
+        """Text that a filter ended must not go out under an earlier, milder reason."""
+        return self.ending if self.ending.finish in BLOCKED else ending
+
     def reason_for(self, ending: Ending) -> str:
         """The provider's reason if it is true, else the dialect's word for such an ending."""
         if has_true_reason(ending):

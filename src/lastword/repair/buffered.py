@@ -148,7 +148,7 @@ class BufferedAnswer(Answer):
     def cut_short(self, ending: Ending, marker: str, usage: Json | None) -> bool:
         if self._body is None:
             return False
-        editor, body = self.dialect.editor, _decoded(self._body)
+        editor, body, ending = self.dialect.editor, _decoded(self._body), self._told(ending)
         # Each choice is edited as if it were a body's only one.
         views = [{editor.CHOICES: [choice]} for choice in _in_order(body, editor.CHOICES)]
         for view, part in list(zip(views, ending.choices, strict=False)) or [(body, ending)]:

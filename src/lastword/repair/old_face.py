@@ -13,11 +13,11 @@ class Call(call.Call):
         super().__init__(*args, **keywords)
         self._clock.wait_for_probe = lambda: 0.0  # type: ignore[method-assign]
         self.has_clocks = self.start().timed  # type: ignore[union-attr]
-        self.attempts = [self._reply]
+        self.attempts = [self._reception.reply]
 
     @property
     def attempt(self) -> Any:
-        reply = self._reply
+        reply = self._reception.reply
         return SimpleNamespace(
             over=self.over,
             action=reply.attempt.action,

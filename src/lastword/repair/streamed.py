@@ -171,7 +171,7 @@ class StreamedAnswer(Answer):
         writer.usage = usage or reply.reader.usage
         if marker:
             writer.text(marker)
-        writer.end(self.reason_for(ending))
+        writer.end(self.reason_for(self._told(ending)))
         self.outlet.flush(closing=True)
         return True
 
@@ -187,6 +187,7 @@ class StreamedAnswer(Answer):
     def error_event(self, ending: Ending, body: Json) -> bytes:
         """After `abandon`: a reason that is not a whole one, and then the error in `body`."""
         assert self.reply
+        ending = self._told(ending)
         try:
             writer = self.outlet.writer(self.reply)
             if not (self._has_checkpoint and writer.started):

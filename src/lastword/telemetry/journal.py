@@ -14,8 +14,11 @@ import msgspec
 from lastword.errors import LastwordError
 from lastword.record import CallRecord
 
-VERSION = 1
-"""Raised when an older reader would misread or reject a line. A new optional field needs none."""
+VERSION = 2
+"""Raised when an older reader would misread or reject a line. A new optional field needs none.
+
+Version 2 has more actions. A line of version 1 is a valid one of version 2, so nothing is migrated.
+"""
 
 
 class UnreadableLine(LastwordError, ValueError):

@@ -1,4 +1,4 @@
-"""The ending of a whole call, from the results of its attempts."""
+"""What a failed call says: its first fault, what came of the repairs, and what stood in the way."""
 
 import traceback
 from collections.abc import Sequence
@@ -6,17 +6,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from lastword.diagnosis.advice import WHITESPACE_STOP
-from lastword.dialects.request import Request
-from lastword.ending import Cause, Ending, Finish, ToolCall, Usage
-from lastword.policy import Policy
-from lastword.record import CallIds, CallRecord, Outcome
+from lastword.ending import Cause, Ending, Finish, ToolCall
 from lastword.repair.answer import Answer
 from lastword.repair.attempt import BLOCKED, NoRepair, Result
 from lastword.repair.budget import AtModelsLimit
 from lastword.repair.state import Fate
-
-_LONGEST_NAME = 200
 
 
 def aborted_loop(ending: Ending, period: int) -> Ending:
@@ -90,61 +84,3 @@ def _what_came_of(repairs: Sequence[Result]) -> str:
             f"ended in {last.ending.summary}{'' if last.reply.answered else f', HTTP {status}'}"
         )
     return f" {tries}{f', with a budget of {cap:,},' if cap else ''} {result}."
-
-
-def with_totals(
-    ending: Ending,
-    outcome: Outcome,
-    results: Sequence[Result],
-    request: Request,
-    policy: Policy,
-    *,
-    dialect: str,
-    streamed: bool,
-    ids: CallIds | None,
-    clock_time: float,
-    began_at: float,
-    now: float,
-) -> Ending:
-    """Adds the attempts, their summed usage, and the record for telemetry."""
-    first = results[0].ending if results else ending
-    readers = [result.reader for result in results]
-    first_token = next((r.reply.first_token for r in results if r.reply.first_token), None)
-    record = CallRecord(
-        time=clock_time,
-        id=_name(readers[0].id if readers else None),
-        ids=ids,
-        label=policy.label,
-        upstream=(results[0].record.upstream if results else None) or request.route.upstream,
-        model=_name(request.model or (readers[0].model if readers else None)),
-        response_model=_name(readers[0].model if readers else None),
-        dialect=dialect,
-        stream=streamed,
-        outcome=outcome,
-        first_finish=first.finish,
-        first_cause=first.cause,
-        finish=ending.finish,
-        cause=ending.cause,
-        raw=ending.raw,
-        rule=first.rule,
-        categories=ending.categories,
-        whitespace_stop=ending.advice is WHITESPACE_STOP,
-        first_token=None if first_token is None else first_token - began_at,
-        longest_gap=max([r.reply.longest_gap for r in results], default=0.0) if streamed else None,
-        duration=now - began_at,
-        attempts=tuple([result.record for result in results]),
-    )
-    endings = tuple([result.ending for result in results])
-    usage = sum((result.ending.usage for result in billed(results)), Usage())
-    return structs.replace(ending, usage=usage, attempts=endings, record=record)
-
-
-def billed(results: Sequence[Result]) -> list[Result]:
-    """One result for each generation. A stream that was reattached reports all of its own."""
-    return list({id(result.reader): result for result in results}.values())
-
-
-def _name(value: object) -> str | None:
-    if not isinstance(value, str):
-        return None
-    return value[:_LONGEST_NAME].encode(errors="replace").decode()
