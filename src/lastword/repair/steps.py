@@ -87,13 +87,3 @@ class Done(Struct):
     @property
     def failed(self) -> bool:
         return self.then is Then.RAISE
-
-    @property
-    def untouched(self) -> bool:  # Goes with clients/.
-        return not self.edited
-
-    @property
-    def unread(self) -> bool:  # Goes with clients/.
-        return self.then is Then.FORWARD and self.outcome == "passed"
-
-    decoded = None  # Goes with clients/.
