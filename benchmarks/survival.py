@@ -1,0 +1,305 @@
+"""The gateway while its servers are killed, fail, or are sent too much. Linux only.
+
+    python -m benchmarks.survival [PART...]
+
+`kills` and `restart` need llama-server and the small model, which .ci/run installs. The exit status
+is 1 if a target is missed.
+"""
+
+import asyncio
+import json
+import random
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import aiohttp
+import openai
+import uvloop
+
+import lastword
+from benchmarks.gateway.load import MB, payload
+from benchmarks.gateway.rivals import CHAT, Rival
+from benchmarks.gateway.upstream import WORDS, Upstream
+from benchmarks.timing import table
+from lastword.gateway.process import raise_file_limit
+from lastword.testing import ALWAYS, TEXT, FakeProvider
+from tests.gateway.running import running, wait_for
+from tests.support.model_servers import SMALL_MODEL, serve_llama_cpp
+
+_FRUITS = {
+    "type": "array",
+    "items": {"type": "string", "maxLength": 12},
+    "minItems": 5,
+    "maxItems": 5,
+}
+_SCHEMA = {"type": "object", "properties": {"fruits": _FRUITS}, "required": ["fruits"]}
+TASKS = {
+    "text": ("Count from 1 to 12, separated by commas.", {}),
+    "json": (
+        "List five fruits as JSON.",
+        {
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "f", "schema": _SCHEMA},
+            }
+        },
+    ),
+}
+
+
+def sdk(url):
+    return openai.OpenAI(base_url=url + "/v1", api_key="dummy", max_retries=0, timeout=240)
+
+
+def streamed(client, prompt, **fields):
+    messages = [{"role": "user", "content": prompt}]
+    chunks = client.chat.completions.create(model="smol", messages=messages, stream=True, **fields)
+    for chunk in chunks:
+        if text := chunk.choices and chunk.choices[0].delta.content:
+            yield text
+
+
+class Replica:
+    """A llama-server that can be killed, and started again on its port."""
+
+    def __init__(self, folder, stack):
+        self._folder, self._stack, self._port = folder, stack, None
+        folder.mkdir()
+        self.start()
+
+    def start(self):
+        # It reads a prompt a token at a time: in batches, greedy output varies with the cache.
+        serving = serve_llama_cpp(self._folder, SMALL_MODEL, "-ub", "1", port=self._port)
+        self.url, _, _, self.process = self._stack.enter_context(serving)
+        self._port = int(self.url.rpartition(":")[2])
+
+    @property
+    def is_answering(self):
+        with sdk(self.url) as client:
+            return any(
+                slot["is_processing"] for slot in client.get(self.url + "/slots", cast_to=object)
+            )
+
+
+def killed_in_mid_answer(folder, replicas, times, away=0.0):
+    """Counts (task, result). The server that is answering is killed, and back after `away` s."""
+    results, rng = Counter(), random.Random(1)
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        servers = [Replica(folder / str(number), stack) for number in range(replicas)]
+        options = [word for server in servers for word in ("--upstream", server.url)]
+        gateway = stack.enter_context(running(folder / "gateway", *options))
+        client, direct = (stack.enter_context(sdk(each.url)) for each in (gateway, servers[0]))
+
+        def ask(client, task):
+            return streamed(client, TASKS[task][0], temperature=0, max_tokens=200, **TASKS[task][1])
+
+        uncut = {task: list(ask(direct, task)) for task in TASKS}
+        for task in ([*TASKS] * times)[:times]:
+            at, pieces, restart = rng.randint(2, len(uncut[task]) // 2), [], None
+            calls = len(gateway.lines(path=CHAT))
+            try:
+                for piece in ask(client, task):
+                    pieces.append(piece)
+                    if len(pieces) == at:
+                        for victim in [server for server in servers if server.is_answering]:
+                            victim.process.kill()
+                            restart = pool.submit(lambda v=victim: (time.sleep(away), v.start()))
+                result = "uncut" if "".join(pieces) == "".join(uncut[task]) else "other text"
+            except openai.APIError as error:
+                result = str(error)
+            line = wait_for(lambda calls=calls: gateway.lines(path=CHAT)[calls:])[0]
+            results[task, "ended before the kill" if line["outcome"] == "whole" else result] += 1
+            if restart:
+                restart.result()
+    return results
+
+
+def kills(folder):
+    results = killed_in_mid_answer(folder, replicas=2, times=20)
+    yield "One of two llama-servers killed, 20 times", dict(results), _all_uncut(results)
+
+
+def restart(folder):
+    results = killed_in_mid_answer(folder, replicas=1, times=20, away=5)
+    yield "The only llama-server away for 5 s, 20 times", dict(results), _all_uncut(results)
+
+
+def _all_uncut(results):
+    return {result for _, result in results} == {"uncut"}
+
+
+@contextmanager
+def fake_replica(delay):
+    command = [sys.executable, "-m", "lastword", "mock", "--port", "0", "--delay", str(delay)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.search(r"http://\S+", process.stdout.readline())[0], process
+        finally:
+            process.kill()
+
+
+async def _timed_stream(session, url, times):
+    """Returns the text. Notes when the request was sent, and when each piece came."""
+    ask = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Go."}]}
+    text = ""
+    times.append(time.monotonic())
+    async with session.post(url + CHAT, json=ask) as reply:
+        async for line in reply.content:
+            for choice in json.loads(line[6:]).get("choices", ()) if line[:7] == b"data: {" else ():
+                if piece := choice["delta"].get("content"):
+                    text += piece
+                    times.append(time.monotonic())
+    return text
+
+
+def streams_on_a_killed_replica(folder, count, delay):
+    """Returns the whole answers, and the medians of the silence at a seam and of a round trip.
+
+    A round trip is the time to the first token, for as many calls at once on the surviving replica.
+    """
+
+    async def run(gateway, victim, survivor):
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+
+            def start(url, count):
+                times = [[] for _ in range(count)]
+                return times, asyncio.gather(*(_timed_stream(session, url, t) for t in times))
+
+            times, texts = start(gateway.url, count)
+            while not all(len(each) > 3 for each in times):
+                await asyncio.sleep(0.01)
+            victim.kill()
+            killed_at, texts = time.monotonic(), await texts
+            direct, calls = start(survivor, count // 2)
+            await calls
+        gaps = [
+            max(b - max(a, killed_at) for a, b in pairwise(each) if b > killed_at) for each in times
+        ]
+        moved = len(wait_for(lambda: gateway.lines(outcome="repaired")))
+        seam = statistics.median(sorted(gaps)[-moved:])
+        return texts.count(TEXT), moved, seam, statistics.median(t[1] - t[0] for t in direct)
+
+    with (
+        fake_replica(delay) as (first, victim),
+        fake_replica(delay) as (second, _),
+        running(folder, "--upstream", first, "--upstream", second) as gateway,
+    ):
+        return uvloop.run(run(gateway, victim, second))
+
+
+def streams(folder):
+    whole, moved, seam, trip = streams_on_a_killed_replica(folder, 500, delay=0.2)
+    yield "500 streams, one of two replicas killed", f"{whole} whole, {moved} moved", whole == 500
+    measured = f"{seam * 1000:.0f} ms; a round trip takes {trip * 1000:.0f} ms"
+    yield "Median silence at the seam", measured, seam <= trip + 0.05
+
+
+def retry_storm(folder, calls, guarded):
+    """Every stream drops. Returns the upstream's requests, and the seconds until repair is back."""
+    with (
+        FakeProvider() as fake,
+        running(folder, "--upstream", fake.url) as gateway,
+        sdk(gateway.url) as bare,
+        ThreadPoolExecutor(10) as pool,
+    ):
+        client = lastword.guard(bare) if guarded else bare
+
+        def is_whole(number):
+            try:
+                return "".join(streamed(client, f"Call {number}.")) == TEXT
+            except openai.APIError:
+                return False
+
+        def is_repaired():
+            fake.clear()
+            fake.answer().reset(at=20)
+            time.sleep(0.1)
+            return is_whole(0)
+
+        fake.answer().reset(at=0, times=ALWAYS)
+        assert not any(pool.map(is_whole, range(calls)))
+        requests, began = len(fake.requests), time.monotonic()
+        wait_for(is_repaired)
+        return requests, time.monotonic() - began
+
+
+def storm(folder):
+    for guarded, title in ((False, "the gateway"), (True, "a guard and the gateway")):
+        requests, seconds = retry_storm(folder / str(guarded), 500, guarded)
+        measured = f"{requests} upstream requests; repair is back after {seconds:.1f} s"
+        yield f"500 calls that all drop, through {title}", measured, requests <= 600
+
+
+def memory(folder):
+    """Each large prompt's stream is cut, so the gateway also decodes it and sends it again."""
+
+    async def run():
+        upstream = Upstream()
+        await upstream.start()
+        upstream.released.set()
+        with running(folder, "--upstream", f"http://127.0.0.1:{upstream.port}") as gateway:
+            pid, stalls = gateway.process.pid, []
+            resource.prlimit(pid, resource.RLIMIT_AS, (10**9, 10**9))
+            async with aiohttp.ClientSession(gateway.url) as session:
+
+                async def large(body):
+                    async def pieces():
+                        for at in range(0, len(body), MB):
+                            yield body[at : at + MB]
+
+                    length = {"content-length": str(len(body))}
+                    async with session.post(CHAT, data=pieces(), headers=length) as reply:
+                        if reply.status != 200:
+                            return (await reply.json())["error"]["code"]
+                        text = await reply.text()
+                    return "whole" if WORDS[19] in text and "[DONE]" in text else "cut"
+
+                async with session.post(CHAT, data=payload("stream", 1000, 10)) as small:
+                    body = payload("cut", 20, 100, size=20 * MB)
+                    calls = asyncio.gather(*(large(body) for _ in range(50)))
+                    before = Rival("lastword", 0, pid).cpu()
+                    while not calls.done() and await small.content.readany():
+                        stalls.append((now := Rival("lastword", 0, pid).cpu()) - before)
+                        before = now
+                    assert calls.done(), "the small stream ended first"
+            peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+            return Counter(await calls), int(peak) // 1000, max(stalls)
+
+    results, peak, stall = uvloop.run(run())
+    is_met = "whole" in results and results.keys() <= {"whole", "too_many_bytes"}
+    yield "50 prompts of 20 MB under a cap of 1 GB", f"{dict(results)}; peak {peak} MB", is_met
+    yield (
+        "A small stream's longest stall beside them",
+        f"{stall * 1000:.0f} ms of CPU",
+        stall <= 0.25,
+    )
+
+
+PARTS = {part.__name__: part for part in (kills, restart, streams, storm, memory)}
+
+
+def main(names):
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"No such part: {', '.join(unknown)}. There are: {', '.join(PARTS)}.")
+    raise_file_limit()
+    rows = []
+    for name in names or PARTS:
+        with TemporaryDirectory() as folder:
+            rows += PARTS[name](Path(folder))
+    marked = [[*row, "met" if is_met else "MISSED"] for *row, is_met in rows]
+    table("Survival", ["What", "Measured", ""], marked)
+    return not all(is_met for *_, is_met in rows)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
