@@ -2,7 +2,8 @@
 
 from lastword.gateway.failures import GatewayError
 
-_LARGE = 1 << 20
+# A repair decodes the request and encodes it again, which for a time takes many times its size.
+_ROOM_FOR_A_REPAIR = 10
 
 
 class InFlight:
@@ -23,11 +24,11 @@ class Share:
     def take(self, size: int, expected: int = 0) -> None:
         """For more of a request, of `expected` bytes in all. Raises the 503 if there is no room.
 
-        Large requests may fill only half of the room, so that they never shut out small ones.
+        The larger the request, the more room must be free, so large ones never shut out small ones.
         """
         others = self._in_flight.total - self._request
-        is_large = max(expected, self._request + size) > _LARGE
-        if others >= (self._limit / 2 if is_large else self._limit):
+        needed = _ROOM_FOR_A_REPAIR * max(expected, self._request + size)
+        if others >= max(self._limit - needed, self._limit / 4):
             message = f"open calls leave no room in limits.in_flight ({self._limit:,} bytes)."
             raise GatewayError(503, "too_many_bytes", message, retry_after="1")
         self._request += size
