@@ -12,9 +12,22 @@ STATUS = 422
 
 # `server` and `client` are the provider's own errors, by whose fault they are. `rejected` is an
 # HTTP 400 that was really a cut. `service` is any failure of the provider or of the connection.
+# A `half_body` or a `half_stream` ended early with no error from the connection.
 Sign = Literal[
-    "any", "service", "timeout", "connection", "server", "client", "rejected", "length", "filter"
+    "any",
+    "service",
+    "timeout",
+    "connection",
+    "server",
+    "client",
+    "rejected",
+    "length",
+    "filter",
+    "half_body",
+    "half_stream",
 ]
+
+_NOT_JSON = "json:JSONDecodeError"
 
 
 class SdkErrors(NamedTuple):
@@ -65,6 +78,7 @@ def _stainless(package: str) -> SdkErrors:
         "client": in_stream,
         "service": named("APIError"),
         "any": named("APIError.__base__"),
+        "half_body": (_NOT_JSON,),
     }
     # The versions that moved to httpx2 also began to wrap its errors in mid-stream.
     client = getattr(sys.modules[package], "DefaultHttpxClient", object)
@@ -99,9 +113,12 @@ def _ollama(error: IncompleteResponse) -> dict[str, Any]:
 
 def _mistral(package: str, base: str) -> SdkErrors:
     errors = f"{package}.client.errors"
+    unreadable: tuple[Sign, ...] = ("server", "client", "half_body", "half_stream")
     classes: dict[Sign, tuple[str, ...]] = {
         "service": (f"{errors}:SDKError",),
         "rejected": (f"{errors}:SDKError",),
+        # It knows no error event, and takes one for a malformed chunk.
+        **dict.fromkeys(unreadable, (f"{errors}:ResponseValidationError",)),
         "any": (f"{errors}:{base}",),
         # Its retries give up on this one, and raise what is in `inner`.
         "connection": (f"{package}.client.utils.retries:PermanentError",),
@@ -122,6 +139,8 @@ _SDKS = {
             "client": (f"{_GENAI}:ClientError",),
             "service": (f"{_INTERACTIONS}:APIError",),
             "any": (f"{_GENAI}:APIError", f"{_INTERACTIONS}:GeminiNextGenAPIClientError"),
+            "half_body": (_NOT_JSON,),
+            "half_stream": (f"{_GENAI}:UnknownApiResponseError",),
         },
         _genai,
     ),
@@ -144,7 +163,10 @@ _SDKS = {
     "mistralai": _mistral("mistralai", "MistralError"),
     "mistralai.azure": _mistral("mistralai.azure", "MistralAzureError"),
     "mistralai.gcp": _mistral("mistralai.gcp", "MistralGCPError"),
-    "ollama": SdkErrors({"any": ("ollama:ResponseError",)}, _ollama),
+    "ollama": SdkErrors(
+        {"any": ("ollama:ResponseError",), "half_body": (_NOT_JSON,), "half_stream": (_NOT_JSON,)},
+        _ollama,
+    ),
     # Its errors are openai's. It makes its own from our status, and repeats a transport's.
     "litellm": SdkErrors(
         {"service": ("openai:APIError",), "any": ("openai:OpenAIError",)},

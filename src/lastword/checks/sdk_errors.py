@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
+from json import JSONDecodeError
 from operator import attrgetter
 from typing import Any
 
@@ -59,6 +60,8 @@ def _made(ending: Ending, sdks: tuple[str, ...], transports: type | None) -> Inc
             setattr(error, name, value)
         with suppress(AttributeError, KeyError, TypeError):  # At worst, it is retried.
             table.make_final(error)
+    if isinstance(error, JSONDecodeError):
+        vars(error).update(msg=error.message, doc="", pos=0, lineno=1, colno=1)
     framework_retries.exempt(ending_of)
     return error
 
@@ -71,8 +74,11 @@ def _signs(ending: Ending, has_broken: bool) -> Iterator[Sign]:
         yield _SIGNS_OF_CAUSE.get(each.cause, "any")
     if has_broken:
         yield "connection"
-    if ending.record and [each.status for each in ending.record.attempts[:1]] == [400]:
-        yield from ("client", "rejected")
+    for first in ending.record.attempts[:1] if ending.record else ():
+        if first.status == 400:
+            yield from ("client", "rejected")
+        elif first.cause is Cause.CONNECTION_LOST and not has_broken:
+            yield "half_stream" if ending.record and ending.record.stream else "half_body"
 
 
 def _loaded(name: str) -> Any:
