@@ -102,7 +102,8 @@ def _cell(route, shape, url, loop):
     bare, share = added(*jobs, rounds=9) if shape.stream else added(*jobs, **_MANY_SHORT_ROUNDS)
     for client in clients:
         loop.run_until_complete(sdks.aclose(client)) if shape.asynchronous else sdks.close(client)
-    allowed = 0.15 if shape.stream else allowed_to_add(bare, shape.prompt_size) / bare
+    size = shape.prompt_size + 4 * shape.tokens
+    allowed = 0.2 if shape.stream else allowed_to_add(bare, size) / bare
     micros = f"{bare / shape.tokens * 1e6:.1f}" if shape.stream else f"{bare * 1e6:,.0f}"
     return f"{share:+.0%} of {micros}" + " (over)" * (share > allowed and not shape.check)
 

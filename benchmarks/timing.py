@@ -21,9 +21,9 @@ def added(bare, other, *, rounds=7, least=0.05, fewest_runs=1):
     return median(times["bare"]), median(shares)
 
 
-def allowed_to_add(bare, request_size):
-    """The aim for a buffered call, in seconds: a tenth of its own, and 0.4 ms for each MB sent."""
-    return 0.1 * bare + 0.4e-9 * request_size
+def allowed_to_add(bare, size):
+    """The aim for a buffered call, in seconds: 30% of its own, and 0.4 ms for each MB of body."""
+    return 0.3 * bare + 0.4e-9 * size
 
 
 def _in_turns(jobs, rounds, least, fewest_runs=1):

@@ -201,7 +201,7 @@ def credentials(library):
         return given | {
             "cookies": import_module("requests.cookies").cookiejar_from_dict(given["cookies"])
         }
-    hook = add_key if "async" in library else lambda sent: sent.headers.update(hooked="secret")
+    hook = add_key if "async" in library else lambda sent: sent.headers.update({"hooked": "secret"})
     return (
         given
         | {"event_hooks": {"request": [hook]}}

@@ -218,7 +218,7 @@ def test_requests_gives_a_stream_as_it_arrives_and_can_leave_it(fake):
 
 
 async def test_aiohttps_response_acts_like_its_own(fake):
-    fake.answer(TEXT).stall(20, seconds=0.3).disconnect(40)
+    fake.answer(TEXT).stall(20, seconds=0.4)
     lastword.install()
     async with aiohttp.ClientSession(fake.url, raise_for_status=True) as session:
         async with session.post(PATH, json=ask(stream=True)) as response:
@@ -229,8 +229,6 @@ async def test_aiohttps_response_acts_like_its_own(fake):
                     body += await asyncio.wait_for(response.content.readany(), 0.1)
                 except TimeoutError:
                     body += b": still here\n\n"
-                except aiohttp.ClientConnectionError:
-                    pytest.skip("the machine was so slow that the wait ended in mid-request")
         assert b"still here" in body and lastword.unwrap(body) == TEXT
 
         fake.clear()

@@ -89,11 +89,13 @@ def is_callers_own(step: Send) -> bool:
 def intercept(outgoing: Outgoing, find_guard: FindGuard) -> "GuardedCall | None":
     """The drive for a request; None if it is to go out as it would without lastword."""
     route, body = outgoing.route, outgoing.body
-    if being_sent.get() == body or (guard := find_guard(route)) is None:
+    if being_sent.get() == body:
         return None
     if (found := request_for(route, body)) is None:
-        if is_unread_generation(route, body):
+        if is_unread_generation(route, body) and find_guard(route):
             unread.note(route)
+        return None
+    if (guard := find_guard(route)) is None:
         return None
     dialect, request = found
     policy = guard.adapt(guard.policy, request) if guard.adapt else guard.policy

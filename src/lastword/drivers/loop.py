@@ -146,11 +146,13 @@ class Drive:
     async def _next_request(self) -> None:
         if (step := self._step) is None:
             return await self._take(self.call.start())
-        until = monotonic() + (step.wait if isinstance(step, Send) else step.seconds)
-        while (rest := until - monotonic()) > 0:
+        rest = step.wait if isinstance(step, Send) else step.seconds
+        until = monotonic() + rest
+        while rest > 0:
             await self.upstream.sleep(min(rest, _LONGEST_NAP))  # So that leaving ends the wait.
             if self.left:
                 return
+            rest = min(rest - _LONGEST_NAP, until - monotonic())  # A test may have frozen time.
         if isinstance(step, Send):
             return await self._send(step)
         await self._take(self.call.wake(monotonic()))

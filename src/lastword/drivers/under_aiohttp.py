@@ -169,14 +169,16 @@ def _response(head: Any, drive: GuardedCall) -> Any:
     headers = CIMultiDict(head.headers)
     for name in drive.outdated_headers(headers):
         headers.popall(name, None)
-    # A recorder's stand-in works out its own content.
-    response = object.__new__(type(head) if "content" in vars(head) else aiohttp.ClientResponse)
+    # A recorder's stand-in would read its own copy of the body.
+    kind = type(head) if type(head).read is aiohttp.ClientResponse.read else aiohttp.ClientResponse
+    response: Any = object.__new__(kind)
     state: Mapping[str, Any] = {
         "_connection": None,
         "_closed": True,
         "_released": False,
         "_body": None,
         "_cache": {},
+        "_traces": vars(head).get("_traces") or [],
         "_headers": CIMultiDictProxy(headers),
     }
     vars(response).update(vars(head), status=drive.status, content=_Content(drive), **state)

@@ -2,10 +2,11 @@
 
 import os
 import sys
-from functools import cache, lru_cache
+from functools import lru_cache
 from types import FrameType
 from typing import NamedTuple
 
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 # These send on someone else's behalf, wherever they are installed.
 _GO_BETWEENS = (
     *("lastword", "httpx", "requests", "aiohttp", "boto", "aiobotocore", "anyio", "tenacity"),
@@ -34,10 +35,7 @@ def current() -> CallSite:
     while frame:
         module, package = _origin(frame.f_code.co_filename, frame.f_globals.get("__name__"))
         if package is None:
-            label = _label(module, frame)
-            # All that the top of a script does may be to start the installed application.
-            is_start = frame.f_code.co_name == "<module>" and installed
-            return CallSite(installed if is_start else label, packages)
+            return CallSite(_label(module, frame), packages)
         if package not in packages:
             packages.add(package)
             if not (installed or not module or package.startswith(_GO_BETWEENS)):
@@ -57,14 +55,11 @@ def _origin(file: str, name: object) -> tuple[str, str | None]:
     package = module.partition(".")[0]
     if package == "lastword" or {"site-packages", "dist-packages"} & set(file.split(os.sep)):
         return module, package
-    if file.startswith(("<frozen", _standard_library())):
+    if file.startswith(("<frozen", _STANDARD_LIBRARY)):
         return "", ""
+    if os.path.dirname(file) == os.path.dirname(sys.executable):
+        return "", ""  # The script that starts an installed command.
     if package in ("__main__", "__mp_main__") and not file.startswith("<"):
         return os.path.splitext(os.path.basename(file))[0], None
     # Code that a library compiles has no file, and runs under the library's name.
     return module, package if file.startswith("<") and package != "__main__" else None
-
-
-@cache
-def _standard_library() -> str:
-    return os.path.dirname(os.__file__) + os.sep
