@@ -12,6 +12,7 @@ BENCHMARKS = {
     "scorecard": [],
     "library": [],
     "sdks": [],
+    "install": [],
     "growth": [],
     "audit": [[*PIP, "pandas", "duckdb"]],
     "gateway": [["bash", "benchmarks/gateway/setup.sh"]],

@@ -6,6 +6,7 @@ import socketserver
 import struct
 import threading
 import zlib
+from contextlib import suppress
 from typing import NamedTuple
 
 TRUTH = (
@@ -169,10 +170,8 @@ class Handler(socketserver.StreamRequestHandler):
         stream = json.loads(self.rfile.read(length)).get("stream") or "stream" in path.lower()
         write, content_type = next(api for word, api in APIS.items() if word in path)
         cue = self.server.next_cue()
-        try:
+        with suppress(OSError):  # The client may have heard enough.
             self.respond(cue, write, content_type if stream else None)
-        except OSError:
-            pass  # The client had heard enough.
 
     def respond(self, cue, write, stream_type):
         fault, text, reason = cue.fault, TRUTH, "stop"
