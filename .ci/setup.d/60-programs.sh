@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# The unmodified programs of tests/programs, in environments that do not have lastword.
+# The unmodified programs of tests/programs, and another project's tests with their recorded traffic.
+# None of these environments has lastword.
 
 bash -euo pipefail <<'SETUP'
 tools=${LASTWORD_TOOLS:-$HOME/.cache/lastword}
@@ -20,4 +21,15 @@ environment frameworks \
     requests aiohttp gunicorn==27.0.1 uvicorn==0.58.0
 # It pins older SDKs.
 environment crewai crewai==1.15.44
+
+# Its recordings match the requests of these versions.
+environment chatlas chatlas==0.23.0 openai==3.77.0 anthropic==2.25.0 google-genai==2.14.0 boto3 \
+    pytest pytest-asyncio pytest-recording==0.15.0 vcrpy==10.0.0 syrupy tenacity pillow
+peer=$tools/programs/chatlas
+if [ ! -d "$peer/source/tests" ]; then
+    python -m pip download --quiet --no-deps --no-binary chatlas --dest "$peer" chatlas==0.23.0 </dev/null
+    mkdir -p "$peer/source"
+    tar -xzf "$peer/chatlas-0.23.0.tar.gz" -C "$peer/source" --strip-components=1 \
+        chatlas-0.23.0/tests chatlas-0.23.0/pytest.ini
+fi
 SETUP

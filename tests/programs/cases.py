@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import os
+import sys
 
 URL = os.environ["PROVIDER_URL"]
 V1 = URL + "/v1"
@@ -26,7 +27,8 @@ def report(**cases):
                 answer = ask(f"Question {number} for {name}.")
                 if inspect.isawaitable(answer) or hasattr(answer, "__aiter__"):
                     answer = runner.run(_awaited(answer))
-                print(json.dumps([name, "".join(filter(None, answer))]), flush=True)
+                # In one write, since a framework's own threads may be printing too.
+                sys.stdout.write("\n" + json.dumps([name, "".join(filter(None, answer))]) + "\n")
 
 
 async def _awaited(answer):

@@ -33,7 +33,5 @@ def environment(fake, home, **more):
 
 
 def finished(command, env, **options):
-    return subprocess.run(
-        command, env=env, cwd=env["HOME"], capture_output=True, text=True, timeout=PATIENCE,
-        **{"input": ""} | options,
-    )  # fmt: skip
+    options = {"input": "", "cwd": env["HOME"], "timeout": PATIENCE} | options
+    return subprocess.run(command, env=env, capture_output=True, text=True, **options)

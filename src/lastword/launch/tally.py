@@ -20,7 +20,7 @@ _WORDS = {
     "marked": "delivered incomplete",
     "observed": "not whole",
     "accepted": "accepted",
-    "passed": "refused by the server",
+    "passed": "with no answer",
     "left": "abandoned",
     "unread": "not checked",
 }
