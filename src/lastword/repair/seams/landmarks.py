@@ -16,12 +16,15 @@ _USUAL_TAIL = 320  # past this many characters, a tail starts at a word instead 
 _LONG_SENTENCE = 80  # letters; enough to identify a place without the sentence before it
 _OPENING = 40
 
-_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
+FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _LINE_START = re.compile(r"\n(?=[^\n]*\S)")
 _SENTENCE_START = re.compile(
     r"\n(?=[^\n]*\S)|(?<!\d)[.!?][\"'”’)*]{0,3} +(?=\S)|[。！？][”」]?(?=[^\s”」])"
 )
 _ROW = re.compile(r"[ \t]|[-*+•>#] |\d+[.)、]|.*[|\t=;{}]")
+_CELLS = re.compile(r"[|\t]")
+SENTENCE_STOP = re.compile(r"(?<=[^\d\s.])[.!?][\"'”’)*]{0,3}(?= )|[。！？]")
+"""The end of a sentence that more may follow on the same line. "3." is a number, not an end."""
 _SENTENCE_END = re.compile(r"[.!?。！？][\"'”’」)*]*\s*\Z")
 
 
@@ -45,22 +48,27 @@ def starts_sentence(text: str, position: int) -> bool:
     return ends_sentence(before) and not before.rstrip()[-2:-1].isdigit()  # "4." is a number
 
 
-def fences(text: str) -> tuple[int | None, bool]:
-    """Where the code block that `text` leaves open begins, and whether one was opened twice."""
-    marker, start, reopened = "", None, False
-    for fence in _FENCE.finditer(text):
-        if start is None:
-            marker, start = fence[1], fence.end()
-        elif fence[1].startswith(marker):
-            if fence[2].strip():
-                reopened = True
-            else:
-                start = None
-    return start, reopened
+def fence_after(line: str, marker: str) -> str:
+    """The marker of the code block that is open after `line`, given the one before it, or ""."""
+    fence = FENCE.match(line)
+    if fence is None:
+        return marker
+    if not marker:
+        return fence[1]
+    return "" if fence[1].startswith(marker) and not fence[2].strip() else marker
+
+
+def open_block(text: str) -> int | None:
+    """Where the code block that `text` leaves open begins."""
+    marker, start = "", None
+    for fence in FENCE.finditer(text):
+        start = start if marker else fence.end()
+        marker = fence_after(fence[0], marker)
+    return start if marker else None
 
 
 def in_fence(text: str) -> bool:
-    return fences(text)[0] is not None
+    return open_block(text) is not None
 
 
 def is_row(line: str) -> bool:
@@ -125,6 +133,15 @@ def tail(text: str, at_least: float) -> str | None:
         if len(window) == len(text):
             return text
     return window[window.find(" ", 0, latest) + 1 :]
+
+
+def last_boundary(text: str) -> int:
+    """Where the last whole line ends, or in prose the last whole sentence. 0 if none is near."""
+    start = max(0, len(text) - _USUAL_TAIL)
+    line = text.rfind("\n", start) + 1
+    if in_fence(text) or _CELLS.search(text, max(line, start)):
+        return line
+    return max([line, *(stop.end() for stop in SENTENCE_STOP.finditer(text, start))])
 
 
 def opening(text: str) -> str:

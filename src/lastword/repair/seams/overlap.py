@@ -32,10 +32,6 @@ _ABOUT_RESUMING = re.compile(
     r"|\bhere(?: is|'s) the rest\b|\bapologi|继续",
     re.IGNORECASE,
 )
-_ABOUT_THE_CUT = re.compile(
-    r"</think|\b(?:answer|response|reply|message|text|output) (?:was|got|is) (?:cut off|truncated)",
-    re.IGNORECASE,
-)
 _REPORTS_THE_TAIL = re.compile(
     r"\b(?:stopped|ended|ends|cut off|truncated) (?:at|with|after)\b[^.!?]*\Z", re.IGNORECASE
 )
@@ -70,7 +66,7 @@ class Quotation:
         self._wording = [wording[:_ECHO], wording.rstrip()[-_ECHO:]]
         self._rows = landmarks.ends_in_rows(text)
         self._code = landmarks.ends_in_code(text)
-        self._block, self._nested_fences = landmarks.fences(text)
+        self._block = landmarks.open_block(text)
         self.anchor = landmarks.unique_end(text, _FRAGMENT) or tail
         """The least that a reply must repeat."""
         if len(self.anchor) == len(text):
@@ -107,10 +103,7 @@ class Quotation:
         return (
             any(sign in after for sign in self._signs_of_going_back(overlap))
             or _talks_of_resuming(overlap, after)
-            or any(sign not in self._text for sign in _ABOUT_THE_CUT.findall(after))
             or (overlap.reopened_fence and self._closes_quotation(after))
-            or self._leaves_row_short(after)
-            or (not self._nested_fences and landmarks.fences(self._text + after)[1])
             or self._breaks_off(after)
         )
 
@@ -119,9 +112,8 @@ class Quotation:
         added = _ELLIPSIS.sub("", after.strip())
         if calls_follow:
             return bool(added) or not self._text.rstrip()[-1:].isalnum()
-        left_open = self._block is not None and landmarks.in_fence(self._text + after)
         # A model that has no more to say closes the sentence, whatever was still to come.
-        return bool(added.strip(_FULL_STOPS)) and not (left_open and "```" not in after)
+        return bool(added.strip(_FULL_STOPS))
 
     def safe_part(self, overlap: Overlap, after: str) -> str | None:
         """What can be kept of a reply that was cut before enough of it could be judged."""
@@ -192,14 +184,6 @@ class Quotation:
         prose = line[:1].isalpha() and not line[0].islower() and not landmarks.is_row(line)
         return self._block is None or not prose or "\n```\n" in rest + "\n"
 
-    def _leaves_row_short(self, after: str) -> bool:
-        """Whether the model took the cut row of a table for a whole one."""
-        *earlier, row = self._text[-landmarks.MAX_TAIL :].rsplit("\n", 2)
-        rest, line_break, _ = after.partition("\n")
-        if not (line_break and earlier and row.startswith("|") and earlier[-1].startswith("|")):
-            return False
-        return not rest.strip(" |") and (row + rest).count("|") < earlier[-1].count("|")
-
     def _breaks_off(self, after: str) -> bool:
         """Whether the model set the repeated words apart, as a quotation, and did not go on."""
         if self._block is not None:
@@ -210,7 +194,4 @@ class Quotation:
             return True
         if re.match(r'"(?:\s|\Z)', after) and last and self._text.count('"') % 2 == 0:
             return last.isalnum() or landmarks.ends_sentence(line)
-        if last == "," and _NUMBERED.match(line) and _NUMBERED.match(after):
-            return letters(line) >= _PASSAGE
-        mid_sentence = not self._rows and last.isalpha() and letters(line) >= 2 * _PASSAGE
-        return mid_sentence and after.startswith("\n\n")
+        return False

@@ -1,17 +1,19 @@
-"""Seams: where a second reply joins the text that the caller already has.
+"""The seams of plain text: a replay, a prefill and a quotation.
 
-A seam is verified or it is not made. Each kind reads the reply, holds it until the join is
-certain, and then passes on only what is new. No verdict depends on how the reply was split.
+Each finds where its reply has caught up with the text, and passes on only what is new and has been
+checked. No verdict depends on how the reply was split.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Generator
 
 from lastword.modeltext import LONGEST_TAG, THINK, THINK_END
 from lastword.repair.seams import landmarks
+from lastword.repair.seams.base import Cut, Seam
 from lastword.repair.seams.overlap import Overlap, Quotation
+from lastword.repair.seams.rest import Rest
 
 Reading = Generator[int, None, str | None]
 """Yields the length of reply that it waits for; returns the new text, or None for no join."""
@@ -19,16 +21,11 @@ Reading = Generator[int, None, str | None]
 _SHORTEST_OPENING = 16  # letters; a shorter start can come again by chance
 
 
-class Seam(ABC):
-    """Joins one reply to the text before it."""
+class _RepeatingSeam(Seam):
+    """Owns the start of a reply, until it has repeated what it must. The rest passes freely."""
 
     def __init__(self) -> None:
-        self.joined = False
-        """The join is verified; from now on `feed` returns its input at once."""
-        self.failed = False
-        """This reply cannot be joined, so there is no use in reading more of it."""
-        self.added_nothing = False
-        """The reply repeated the text and ended, so perhaps little or nothing was missing."""
+        self._caught_up = False
         self._pieces: list[str] = []
         self._length = 0
         self._ended = self._whole = self._calls_follow = False
@@ -36,25 +33,25 @@ class Seam(ABC):
         self._awaited = 0
 
     def feed(self, text: str) -> str:
-        """Take the next piece of the reply, and return what is now safe to append."""
-        if self.joined:
-            return text
         if self.failed:
             return ""
-        self._pieces.append(text)
-        self._length += len(text)
-        return self._advance()
+        if not self._caught_up:
+            self._pieces.append(text)
+            self._length += len(text)
+            text = self._advance()
+        return self._pass_on(text) if self._caught_up else ""
 
     def finish(self, whole: bool, *, calls_follow: bool = False) -> str:
-        """Settle the seam at the end of the reply, and return any held text that is safe.
-
-        `whole` is true for a normal ending, and false if the reply was itself cut or dropped.
-        `calls_follow` says that it goes on to tool calls, so it need not add any text.
-        """
-        if self.joined or self.failed:
+        if self.failed or self._ended:
             return ""
         self._ended, self._whole, self._calls_follow = True, whole, calls_follow
-        return self._advance()
+        text = "" if self._caught_up else self._advance()
+        return self._pass_on(text) if self._caught_up else ""
+
+    def _pass_on(self, text: str) -> str:
+        """Takes what follows the repeated text, and returns what may be appended."""
+        self.joined = True
+        return text
 
     @abstractmethod
     def _read(self) -> Reading:
@@ -66,7 +63,7 @@ class Seam(ABC):
                 self._awaited = next(self._reading)
         except StopIteration as verdict:
             new_text: str | None = verdict.value
-            self.joined, self.failed = new_text is not None, new_text is None
+            self._caught_up, self.failed = new_text is not None, new_text is None
             self._pieces.clear()
             return new_text or ""
         return ""
@@ -98,8 +95,11 @@ class Seam(ABC):
         return matched
 
 
-class ReplaySeam(Seam):
-    """The request was sent again, so the reply must reproduce all of `text`."""
+class ReplaySeam(_RepeatingSeam):
+    """The request was sent again, so the reply must reproduce all of `text`.
+
+    What follows is the model's own answer to the caller's own request, so it is not checked.
+    """
 
     def __init__(self, text: str) -> None:
         super().__init__()
@@ -118,19 +118,49 @@ class BlankSeam(ReplaySeam):
         return self._since(landmarks.shared_length(self._text, self._since(0)))
 
 
-class PrefillSeam(Seam):
-    """The reply goes on from `prefill`, a start of `text`, so it must reproduce the remainder.
+class _CheckedSeam(_RepeatingSeam):
+    """Goes on from the first `kept` characters of a cut text, and checks all that it adds."""
 
-    Some servers send the prefill back first. `text` must not itself begin with the remainder,
+    _NEW_TURN: bool
+
+    def __init__(self, cut: Cut, kept: int) -> None:
+        super().__init__()
+        self._cut = cut
+        self._text = cut.text[:kept]
+        self._owed = len(cut.text[kept:].strip())
+        """What was dropped shows that more must come."""
+        self._rest: Rest | None = None
+
+    def _pass_on(self, text: str) -> str:
+        if self._rest is None:
+            self._rest = Rest(self._text, self._cut.prompt, new_turn=self._NEW_TURN)
+        rest = self._rest
+        passed = rest.feed(text)
+        if self._ended:
+            may_stop = self._calls_follow or (self._cut.has_stops and rest.has_new_text)
+            passed += rest.finish(self._whole, may_stop=may_stop)
+        self._owed -= len(passed)
+        # Cut again before it has made up for what was dropped, it would lose ground.
+        short = self._ended and (not rest.added if self._whole else self._owed > 0)
+        self.failed = rest.flaw is not None or (short and self._owed > 0)
+        self.added_nothing = self.failed and self._whole and not rest.added
+        self.joined |= bool(passed) or (self._ended and not self.failed)
+        return passed
+
+
+class PrefillSeam(_CheckedSeam):
+    """The reply goes on from `prefill`, a start of the text, so it must reproduce the remainder.
+
+    Some servers send the prefill back first. The text must not itself begin with the remainder,
     or such an echo could not be told from a continuation.
     """
 
+    _NEW_TURN = False
     _MAX_GAP = 8
 
-    def __init__(self, text: str, prefill: str) -> None:
-        super().__init__()
-        self._text = text
-        self._backed_off = text[len(prefill) :]
+    def __init__(self, cut: Cut, kept: int, prefill: str) -> None:
+        super().__init__(cut, kept)
+        self._backed_off = self._text[len(prefill) :]
 
     def _read(self) -> Reading:
         for expected in (self._backed_off, self._text):
@@ -156,11 +186,13 @@ class PrefillSeam(Seam):
         return self._since(end)
 
 
-class QuoteSeam(Seam):
+class QuoteSeam(_CheckedSeam):
     """The model was asked to repeat the end of the text and go on."""
 
-    def __init__(self, quotation: Quotation) -> None:
-        super().__init__()
+    _NEW_TURN = True
+
+    def __init__(self, cut: Cut, kept: int, quotation: Quotation) -> None:
+        super().__init__(cut, kept)
         self._quotation = quotation
 
     def _read(self) -> Reading:

@@ -1,0 +1,1 @@
+"""Whether answers that a real model continues without prefill come out right."""

@@ -1,0 +1,95 @@
+"""Whether a line stops where it may, or breaks off."""
+
+import re
+
+from lastword.repair.seams import landmarks
+from lastword.repair.seams.landmarks import letters
+
+ITEM = re.compile(r"([ \t]*)([-*+•]|\d{1,6}[.)]|\d{1,6}(?=、))(?:[ \t、]|\Z)")
+"""The indentation and the marker of a list item."""
+
+_CLAUSE = 32  # letters; a shorter line may be a greeting or a title
+_PHRASE = 4  # words
+
+_CODE = re.compile(r"(?: {2}|\t)(?![ \t]*(?:[-*+•]|\d+[.)]) )|.*[=;{}]\s*\Z|.*\w ?= ?\S")
+_HEADING = re.compile(r"\s*(?:#+ |\*\*.*\*\*:?\s*\Z)")
+_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|(?<!\w\w)'(?:[^'\\]|\\.)*+'|`[^`]*+`""")
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//|-- |/?\* ).*")
+_FROWN = re.compile(r"[:;]-?\(")
+_NEEDS_MORE = re.compile(
+    r" (?:the|an?|and|or|but|of|unless|because|than|whose|which|my|your|their|its|our)\Z|[，、]\Z"
+    r"| (?:the|an|and|or|unless|than|whose|my|your|their|our)\.\Z"
+)
+_OPERATOR = re.compile(r"(?: (?:[-+*/%<>=]|[=!<>+-]=|and|or|not|in|if|def|import)|\w\.)\Z")
+_OPENERS, _CLOSERS = "([{（【", ")]}）】"
+
+
+def is_code(line: str) -> bool:
+    """Whether a line outside any fence looks like part of a program."""
+    return _CODE.match(line) is not None
+
+
+def bare_code(line: str) -> str:
+    """A line of code without its strings and comments."""
+    return _COMMENT.sub("", _STRING.sub("0", line)).rstrip()
+
+
+def open_brackets(text: str) -> int:
+    return sum(map(text.count, _OPENERS)) - sum(map(text.count, _CLOSERS))
+
+
+def code_breaks_off(line: str) -> bool:
+    """Whether a statement needs another line."""
+    code = bare_code(line)
+    if '"""' in line or "'''" in line or code.endswith(("{", "import *")):
+        return False
+    return open_brackets(code) > 0 or '"' in code or _OPERATOR.search(code[-12:]) is not None
+
+
+def prose_breaks_off(line: str) -> bool:
+    """Whether a line cannot be the end of a paragraph, whatever the style of the text."""
+    line = line.rstrip()
+    if (item := ITEM.match(line)) and item.end() == len(line):
+        return True
+    if landmarks.ends_sentence(line) and line[-1] not in ".!?。！？":
+        return False
+    plain = _FROWN.sub("", re.sub(r"`[^`]*+`", "0", line))
+    return (
+        open_brackets(plain) > 0
+        or plain.count("「") > plain.count("」")
+        or plain.count("**") % 2 == 1
+        or (plain[-1:].isalnum() and _leaves_speech_open(plain))
+        or (_words(line) >= _PHRASE and _NEEDS_MORE.search(line[-12:]) is not None)
+        or (line.endswith(",") and letters(line) >= _CLAUSE)
+    )
+
+
+def lacks_full_stop(line: str) -> bool:
+    """Whether a line ends in a plain word, as a heading may and a sentence may not."""
+    last = line.rsplit(None, 1)[-1] if line.strip() else ""
+    plain = last[-1:].isalnum() and not re.search(r"[/@#]", last)
+    return plain and not _HEADING.match(line)
+
+
+def is_clause(line: str) -> bool:
+    """Whether a line reads as running text, and not as a name or a title."""
+    words = line.split()
+    if not words or landmarks.is_wide(words[-1][-1]):
+        return letters(line) >= _CLAUSE
+    return len(words) >= _PHRASE and 2 * sum(word.islower() for word in words) > len(words)
+
+
+def carries_on(line: str, gap: str, following: str) -> bool:
+    """Whether a line that breaks off goes on in the next, as verse, wrapped text and code do."""
+    indentation = len(gap.rpartition("\n")[2])
+    if indentation > len(line) - len(line.lstrip()) or following[0] in _CLOSERS:
+        return True
+    return gap.count("\n") == 1 and not (ITEM.match(following) or following[0] in "#`|")
+
+
+def _words(line: str) -> float:
+    return len(line.split()) + sum(map(landmarks.is_wide, line)) / 2
+
+
+def _leaves_speech_open(line: str) -> bool:
+    return len(re.findall(r'(?<!\d)"|"(?=\w)', line)) % 2 == 1 or line.count("“") > line.count("”")
