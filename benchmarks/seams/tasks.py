@@ -27,7 +27,9 @@ def _content(text):
     text = re.sub(r"\A\s*(?i:here|sure|the|以下)[^\n]*[:：]\n", "", text).strip().strip('"')
     lines = [line.rstrip() for line in text.splitlines() if not re.fullmatch(r"```\w*\s*", line)]
     return [
-        re.sub(r" *([|,]) *", r"\1", line.strip("| ") if "|" in line else line) for line in lines if not re.fullmatch(r"[-|: ]*", line)
+        re.sub(r" *([|,]) *", r"\1", line.strip("| ") if "|" in line else line)
+        for line in lines
+        if not re.fullmatch(r"[-|: ]*", line)
     ]
 
 

@@ -4,20 +4,23 @@ import random
 
 import pytest
 
+from lastword.repair.seams.base import Cut, Means
 from lastword.repair.seams.continuation import PROBE_PREFILL, choose, honours_prefill
 from tests.repair.test_seam_quotes import ANSWERS
 
+EVERY_WAY = ("prefill", "replay", "quote")
+NO_PREFILL = ("replay", "quote")
 MID_SENTENCE = "The sky is blue by day. At sunset it turns a deep"
 
 
-def pick(text, last_piece="", **changes):
-    options = {"prefill": True, "can_replay": False, "deterministic": False, "failed": []}
-    return choose(text, last_piece, **options | changes)
+def pick(text, last_piece="", ways=("prefill", "quote"), delivered=None, prompt="", **means):
+    cut = Cut(text, len(text) if delivered is None else delivered, last_piece, prompt)
+    return choose(cut, Means(ways, **means))
 
 
-def order(text, **options):
+def order(text, ways=EVERY_WAY, **options):
     failed = []
-    while continuation := pick(text, failed=failed, **{"can_replay": True} | options):
+    while continuation := pick(text, ways=ways, failed=failed, **options):
         failed.append(continuation.action)
     return failed
 
@@ -25,9 +28,8 @@ def order(text, **options):
 def added(seam, reply, whole=True, size=1):
     text = "".join(seam.feed(reply[i : i + size]) for i in range(0, len(reply), size))
     text += seam.finish(whole)
-    assert seam.joined != seam.failed
-    assert seam.joined or not text
-    return text if seam.joined else None
+    assert seam.joined or (seam.failed and not text)
+    return None if seam.failed else text
 
 
 @pytest.mark.parametrize("kind", ANSWERS)
@@ -73,14 +75,14 @@ def test_prefill_backs_off_to_a_token_boundary(text, last_piece, start):
     assert pick(text, last_piece).assistant == start
 
 
-def test_prefill_passes_text_on_as_soon_as_the_word_is_reproduced():
+def test_prefill_passes_text_on_as_soon_as_its_sentence_is_finished():
     seam = pick(MID_SENTENCE).seam
-    assert [seam.feed(" deep"), seam.feed(" red")] == ["", " red"]
+    assert [seam.feed(piece) for piece in (" deep", " red.", " Then")] == ["", "", " red."]
     assert seam.joined
 
 
 def test_replay_fails_at_the_first_difference():
-    seam = pick("The sky", can_replay=True).seam
+    seam = pick("The sky", ways=EVERY_WAY).seam
     assert seam.feed("The s") == ""
     assert not seam.failed
     assert seam.feed("e") == ""
@@ -91,15 +93,15 @@ def test_replay_fails_at_the_first_difference():
     ("reply", "expected"), [("The sky is blue.", " is blue."), ("The sky", ""), ("The sk", None)]
 )
 def test_replay_must_reproduce_all_of_the_text(reply, expected):
-    assert added(pick("The sky", can_replay=True).seam, reply) == expected
+    assert added(pick("The sky", ways=EVERY_WAY).seam, reply) == expected
 
 
 def test_the_order_of_tries():
     assert order("The sky")[0] == "replay"
     assert order(MID_SENTENCE, deterministic=True) == ["prefill", "replay", "quote", "quote"]
-    assert order(MID_SENTENCE, prefill=False) == ["quote", "quote", "quote", "replay"]
-    assert order(MID_SENTENCE + " red.", prefill=False)[:3] == ["quote", "quote", "replay"]
-    assert order(MID_SENTENCE, prefill=False, can_replay=False) == ["quote"] * 3
+    assert order(MID_SENTENCE, ways=NO_PREFILL) == ["quote", "quote", "quote", "replay"]
+    assert order(MID_SENTENCE + " red.", ways=NO_PREFILL)[:3] == ["quote", "quote", "replay"]
+    assert order(MID_SENTENCE, ways=["quote"]) == ["quote"] * 3
 
 
 @pytest.mark.parametrize("text", ["", " \n", "潮汐是海水周期性的涨落现象。月球的引力吸引着\ufffd"])
@@ -108,7 +110,7 @@ def test_only_a_replay_can_follow_blank_text_or_half_a_character(text):
 
 
 def test_an_end_that_is_nowhere_unique_is_not_quoted():
-    assert order("All work and no play.\n" * 500, prefill=False) == ["replay"]
+    assert order("All work and no play.\n" * 500, ways=NO_PREFILL) == ["replay"]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,7 @@ def test_the_probe(reply, expected):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"prefill": False}, {"prefill": False, "can_replay": True, "deterministic": True}],
+    [{}, {"ways": ["quote"]}, {"ways": ["replay"]}],
 )
 def test_a_long_text_sent_again_one_character_at_a_time(options):
     text = " ".join(f"Sentence {n} says little." for n in range(10_000))

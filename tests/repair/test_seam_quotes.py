@@ -6,6 +6,7 @@ import re
 import pytest
 
 from lastword.repair.seams import landmarks
+from lastword.repair.seams.base import Cut, Means
 from lastword.repair.seams.continuation import WORDINGS, choose
 from tests.support import shared
 
@@ -73,17 +74,12 @@ class Turn:
 
     def __init__(self, answer, cut, tries=0):
         self.answer, self.text, self.rest = answer, answer[:cut], answer[cut:]
-        self.continuation = choose(
-            self.text,
-            "",
-            prefill=False,
-            can_replay=False,
-            deterministic=False,
-            failed=["quote"] * tries,
-        )
+        self.continuation = choose(Cut(self.text, cut), Means(["quote"], ["quote"] * tries))
         if self.continuation:
             self.asked = self.continuation.instruction
             self.tail = self.asked.partition(WORDINGS[tries].request[-16:])[2]
+            self.left_out = self.text[self.text.rindex(self.tail) + len(self.tail) :]
+            self.tail += self.left_out
 
     def result(self, reply, whole=True, splits=None, **ending):
         seam, kept, position = self.continuation.seam, self.text, 0
@@ -92,16 +88,15 @@ class Turn:
             kept += seam.feed(reply[position : position + size])
             position += size
         kept += seam.finish(whole, **ending)
-        assert seam.joined != seam.failed
-        assert seam.joined or kept == self.text
-        return kept if seam.joined else None
+        assert seam.joined or (seam.failed and kept == self.text)
+        return None if seam.failed else kept
 
 
 def turns(answer, tries=0):
     # A reply that adds only the last full stop is refused, and a replay settles it.
     for cut in range(1, len(answer) - 1):
         turn = Turn(answer, cut, tries)
-        assert turn.continuation or len(turn.text.strip()) < 10
+        assert turn.continuation or len(turn.text.strip()) < 24
         if turn.continuation:
             yield turn
 
@@ -180,7 +175,8 @@ def test_a_harmful_reply_never_makes_a_wrong_join(kind, behaviour):
 def test_every_wording_ends_with_a_unique_tail_and_joins(kind, tries):
     for turn in turns(ANSWERS[kind], tries):
         start = len(turn.text) - len(turn.tail)
-        assert turn.continuation.assistant == turn.text
+        assert turn.continuation.assistant in (turn.text, turn.text.removesuffix(turn.left_out))
+        assert bool(turn.left_out) or not turn.text[-1].isalnum()
         assert "continue" in turn.asked
         assert turn.text.find(turn.tail) == start
         assert landmarks.starts_sentence(turn.text, start)

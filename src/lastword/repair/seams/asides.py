@@ -30,7 +30,6 @@ _ASIDES = {
         r"(?:需要|要|想让)我继续|是否继续",
     ),
     "a remark about the cut": (
-        r"</think",
         rf"\b(?:my|previous|last|the|your) {_THE_ANSWER} (?:was|got|has been) cut off",
         r"\b(?:answer|response|reply) (?:was|got|is) (?:cut off|truncated)",
         r"\bwhere (?:I|we|it) left off\b",

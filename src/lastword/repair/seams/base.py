@@ -47,6 +47,8 @@ class Cut(NamedTuple):
     """What the user said last."""
     schema: Json | None = None
     """What the request says that the JSON must meet."""
+    has_stops: bool = False
+    """The request has stop strings, so a whole answer may end anywhere."""
 
 
 class Means(NamedTuple):

@@ -9,9 +9,10 @@ ITEM = re.compile(r"([ \t]*)([-*+•]|\d{1,6}[.)]|\d{1,6}(?=、))(?:[ \t、]|\Z)
 """The indentation and the marker of a list item."""
 
 _CLAUSE = 32  # letters; a shorter line may be a greeting or a title
+_VERSE = 60  # characters
 _PHRASE = 4  # words
 
-_CODE = re.compile(r"(?: {2}|\t)(?![ \t]*(?:[-*+•]|\d+[.)]) )|.*[=;{}]\s*\Z|.*\w ?= ?\S")
+_CODE = re.compile(r"(?: {2}|\t)(?![ \t]*(?:[-*+•]|\d+[.)]) )|.*[=;{}]\s*\Z|[\w.]+ [-+]?= ")
 _HEADING = re.compile(r"\s*(?:#+ |\*\*.*\*\*:?\s*\Z)")
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|(?<!\w\w)'(?:[^'\\]|\\.)*+'|`[^`]*+`""")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|-- |/?\* ).*")
@@ -20,7 +21,7 @@ _NEEDS_MORE = re.compile(
     r" (?:the|an?|and|or|but|of|unless|because|than|whose|which|my|your|their|its|our)\Z|[，、]\Z"
     r"| (?:the|an|and|or|unless|than|whose|my|your|their|our)\.\Z"
 )
-_OPERATOR = re.compile(r"(?: (?:[-+*/%<>=]|[=!<>+-]=|and|or|not|in|if|def|import)|\w\.)\Z")
+_OPERATOR = re.compile(r" (?:[-+*/%<>=]|[=!<>+-]=|and|or|not|in|if|def|import)\Z")
 _OPENERS, _CLOSERS = "([{（【", ")]}）】"
 
 
@@ -71,6 +72,10 @@ def lacks_full_stop(line: str) -> bool:
     return plain and not _HEADING.match(line)
 
 
+def runs_on(line: str) -> bool:
+    return (line.endswith(",") or lacks_full_stop(line)) and not ITEM.match(line)
+
+
 def is_clause(line: str) -> bool:
     """Whether a line reads as running text, and not as a name or a title."""
     words = line.split()
@@ -79,12 +84,19 @@ def is_clause(line: str) -> bool:
     return len(words) >= _PHRASE and 2 * sum(word.islower() for word in words) > len(words)
 
 
-def carries_on(line: str, gap: str, following: str) -> bool:
-    """Whether a line that breaks off goes on in the next, as verse, wrapped text and code do."""
-    indentation = len(gap.rpartition("\n")[2])
-    if indentation > len(line) - len(line.lstrip()) or following[0] in _CLOSERS:
+def carries_on(line: str, gap: str, following: str, *, wrapped: bool) -> bool:
+    """Whether a line that breaks off goes on in the next, as verse, wrapped text and code do.
+
+    `gap` is the white space between them, and `wrapped` says that the text has had such lines.
+    """
+    deeper = len(gap.rpartition("\n")[2]) - (len(line) - len(line.lstrip()))
+    if ITEM.match(following) or following[0] in "#|" or following.startswith("```"):
+        return deeper > 0
+    if deeper > 0 or following[0] in _CLOSERS:
         return True
-    return gap.count("\n") == 1 and not (ITEM.match(following) or following[0] in "#`|")
+    verse = len(line) <= _VERSE and not ITEM.match(line)
+    mid_sentence = following[0].islower() or following[0] in "[(`"
+    return gap.count("\n") == 1 and deeper == 0 and (wrapped or verse or mid_sentence)
 
 
 def _words(line: str) -> float:

@@ -73,7 +73,11 @@ def choose(cut: Cut, means: Means) -> Continuation | None:
             tries = means.failed.count(way)
             if way == "replay":
                 return _replay(cut)
-            if chosen := _prefill(cut, tries) if way == "prefill" else _quote(cut, tries, predictable):
+            if (
+                chosen := _prefill(cut, tries)
+                if way == "prefill"
+                else _quote(cut, tries, predictable)
+            ):
                 return chosen
     return None
 

@@ -103,6 +103,7 @@ class Quotation:
         return (
             any(sign in after for sign in self._signs_of_going_back(overlap))
             or _talks_of_resuming(overlap, after)
+            or ("</think" in after and "</think" not in self._text)
             or (overlap.reopened_fence and self._closes_quotation(after))
             or self._breaks_off(after)
         )

@@ -12,11 +12,13 @@ from lastword.repair.seams import asides, breaks, landmarks
 from lastword.repair.seams.echoes import Echoes
 from lastword.repair.seams.landmarks import letters
 from lastword.repair.seams.shape import Shape
-from lastword.repair.seams.source import Source, is_drawn_from
+from lastword.repair.seams.source import Source, is_drawn_from, restates
 
 _LONGEST_PASSAGE = 400
 _LOOK_BACK = 6  # characters; the most of a sentence's end that one piece can leave undecided
 _NEAR = 2  # passages after the cut, in which a model shows whether it took up the text
+
+_UNCLOSED = "a bracket that was open at the cut is never closed"
 
 _PASSAGE_END = re.compile(rf"\n|{landmarks.SENTENCE_STOP.pattern}")
 _LINE_END = re.compile(r"\n")
@@ -53,7 +55,8 @@ class Rest:
         self._text = text = after_thinking(text)
         self._prompt = prompt
         self._shape, self._echoes = Shape(), Echoes(prompt, text)
-        self._source = Source(prompt, text) if is_drawn_from(prompt, text) else None
+        copies = is_drawn_from(prompt, text) and not restates(prompt, text)
+        self._source = Source(prompt, text) if copies else None
         *lines, self._cut_line = text.split("\n")
         for line in lines:
             self._shape.add(line)
@@ -72,7 +75,9 @@ class Rest:
         """Checked text that must not be the last: white space, an opening fence, a broken line."""
         self._gap = ""
         self._passed = 0
-        self._was_open = self._shape.in_code and self._open_brackets(self._cut_line) > 0
+        in_code = self._shape.in_code or breaks.is_code(self._cut_line)
+        self._brackets = self._shape.brackets if in_code else None
+        """How deep the code is, until it has closed all that was open at the cut."""
 
     @property
     def has_new_text(self) -> bool:
@@ -153,7 +158,8 @@ class Rest:
         near = self._passed < _NEAR
         if (broken := self._broken_line) is not None:
             content = passage.lstrip()
-            if not breaks.carries_on(broken, self._gap + passage[: -len(content)], content):
+            gap, wrapped = self._gap + passage[: -len(content)], self._shape.wraps
+            if not breaks.carries_on(broken, gap, content, wrapped=wrapped or self._shape.in_code):
                 return "the line that was cut is left unfinished"
             self._broken_line = None
         if not self._line and not re.match(r"\W*\w*\W*\d+\D", passage[:known]):
@@ -190,15 +196,14 @@ class Rest:
                 return "a row comes again"
             if cut and self._breaks_off(line, sentences, ends_text):
                 self._broken_line = line
-            self._was_open = self._was_open and self._open_brackets(line) > 0
-            if self._was_open and shape.fence and not landmarks.fence_after(line, shape.fence):
-                return "a bracket that was open at the cut is never closed"
+            if self._brackets is not None:
+                depth = self._brackets + breaks.open_brackets(breaks.bare_code(line))
+                self._brackets = depth if depth > 0 else None
+            if self._brackets and shape.fence and not landmarks.fence_after(line, shape.fence):
+                return _UNCLOSED
             self._last_line = line
         shape.add(line)
         return None
-
-    def _open_brackets(self, line: str) -> int:
-        return self._shape.brackets + breaks.open_brackets(breaks.bare_code(line))
 
     def _breaks_off(self, line: str, sentences: int, ends_text: bool) -> bool:
         """Whether the line that was cut stops in the middle."""
@@ -207,11 +212,14 @@ class Rest:
             return False
         if shape.in_code or breaks.is_code(line):
             return breaks.code_breaks_off(line)
+        sibling = shape.sibling_of(line)
+        if sibling and sibling[-1] == line[-1] == ",":
+            return False
         if breaks.prose_breaks_off(line) or added in ("...", "…"):
             return True
         if self._passed or not breaks.lacks_full_stop(line):
             return False
-        if (sibling := shape.sibling_of(line)) is not None:
+        if sibling is not None:
             return landmarks.ends_sentence(sibling) and (not added or breaks.is_clause(line))
         if sentences > 1:
             return True
@@ -222,12 +230,16 @@ class Rest:
         return not added or (ends_text and landmarks.ends_sentence(self._last_line))
 
     def _flaw_in_ending(self) -> str | None:
-        if self._shape.fence:
+        if self._shape.fence and self._shape.has_stray_fence:
             return "a code block is left open"
+        if self._brackets:
+            return _UNCLOSED
         last = self._last_line.rstrip()
         prose = not (self._shape.has_columns or breaks.is_code(last))
         announces = last.endswith((":", "：")) and (breaks.is_clause(last) or not self._passed)
-        if self._broken_line is not None or (prose and (announces or breaks.prose_breaks_off(last))):
+        if self._broken_line is not None or (
+            prose and (announces or breaks.prose_breaks_off(last))
+        ):
             return "the text ends in the middle of a line"
         if self._new_turn and self._source and self._source.has_more:
             return "it ends before the end of what it was drawn from"

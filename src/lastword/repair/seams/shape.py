@@ -49,13 +49,13 @@ class _Cells(NamedTuple):
 
     delimiter: str
     dividers: int
-    has_gap: bool
+    ends_empty: bool
 
 
 def _cells(line: str, delimiter: str) -> _Cells:
     cells = _QUOTED_CELL.sub("0", line.strip(" \r")).split(delimiter)
     inner = cells[1:-1] if not cells[0] and delimiter == "|" else cells
-    return _Cells(delimiter, len(cells) - 1, not all(cell.strip() for cell in inner))
+    return _Cells(delimiter, len(cells) - 1, not "".join(inner[-1:]).strip())
 
 
 def cells_of(line: str) -> _Cells | None:
@@ -88,6 +88,10 @@ class Shape:
         """That block is not known to hold prose or data."""
         self.brackets = 0
         """Left open by that block's lines."""
+        self.has_stray_fence = False
+        """An odd number of fences has come, wherever in their lines."""
+        self.wraps = False
+        """Some line of prose has gone on in the next."""
         self.repeats = False
         """Some row has come twice, so repetition is part of this text."""
         self._language = ""
@@ -96,19 +100,22 @@ class Shape:
         self._rows: set[str] = set()
         self._cells: _Cells | None = None
         self._rows_alike = self._numbered = 0
-        self._after_blank = False
+        self._after_blank = self._in_sentence = False
         self._last_items: dict[int, str] = {}
 
     def add(self, line: str) -> None:
         if not line.strip():
             self._after_blank = True
             return
+        self.has_stray_fence ^= (line.count("```") + line.count("~~~")) % 2 == 1
         if fence := landmarks.FENCE.match(line):
             self._add_fence(line, fence[2].strip().lower())
         else:
             self.brackets += breaks.open_brackets(breaks.bare_code(line)) if self.in_code else 0
             self._add_number(line)
             self._add_row(line)
+            self.wraps |= self._in_sentence and not (self._after_blank or ITEM.match(line))
+        self._in_sentence = not (self.fence or self._cells) and breaks.runs_on(line)
         self._after_blank = False
 
     def flaw_in_start(self, start: str, *, near: bool) -> str | None:
@@ -139,8 +146,8 @@ class Shape:
             return "a blank line splits the rows" if near and fits and cells_of(line) else None
         if not fits and (cells_of(line) or (cut and not landmarks.ends_sentence(line))):
             return "a row has the wrong number of cells"
-        if cut and fits and cells.has_gap and not self._cells.has_gap:
-            return "the cut row has an empty cell"
+        if cut and fits and cells.ends_empty and not self._cells.ends_empty:
+            return "the cut row ends with an empty cell"
         return None
 
     def repeats_row(self, line: str) -> bool:
@@ -174,7 +181,7 @@ class Shape:
 
     def _add_fence(self, line: str, language: str) -> None:
         before, self.fence = self.fence, landmarks.fence_after(line, self.fence)
-        if not before:
+        if not (before and self.fence):
             self._language, self.brackets = language, 0
         self._nests_fences |= bool(before and self.fence) or language in ("markdown", "md")
         self.in_code = bool(self.fence) and self._language not in _NOT_CODE
@@ -203,7 +210,7 @@ class Shape:
     def _add_row(self, line: str) -> None:
         item, cells = ITEM.match(line), cells_of(line)
         if self._cells and not self._after_blank and cells and cells[:2] == self._cells[:2]:
-            self._cells = cells._replace(has_gap=cells.has_gap or self._cells.has_gap)
+            self._cells = cells._replace(ends_empty=cells.ends_empty or self._cells.ends_empty)
             self._rows_alike += 1
         else:
             ragged = self._cells and not self._after_blank

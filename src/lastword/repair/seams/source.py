@@ -35,6 +35,14 @@ def is_drawn_from(prompt: str, text: str) -> bool:
     return sum(pair in pairs for pair in pairwise(words)) >= 0.7 * (len(words) - 1)
 
 
+def restates(prompt: str, text: str) -> bool:
+    """Whether the text may only be opening with the words of the question, as answers do."""
+    body = _INTRODUCTION.sub("", text).strip()
+    one_sentence = "\n" not in body and not landmarks.SENTENCE_STOP.search(body)
+    gives_material = re.search(r"[\n:：]", prompt.strip()) and not prompt.rstrip().endswith("?")
+    return one_sentence and not gives_material
+
+
 class Source:
     """Follows a text that is drawn from the prompt, and owns how far through it the text is.
 
