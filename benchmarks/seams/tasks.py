@@ -2,6 +2,7 @@
 
 The seams' rules and wordings were tuned on the `TUNING` sets alone.
 """
+# ruff: noqa: E501
 
 import re
 from typing import NamedTuple

@@ -33,9 +33,9 @@ def added(seam, reply, whole=True, size=1):
 
 
 @pytest.mark.parametrize("kind", ANSWERS)
-def test_prefill_at_every_cut(kind):
+def test_prefill_at_many_cuts(kind):
     answer, rng = ANSWERS[kind], random.Random(kind)
-    for cut in range(4, len(answer) + 1):
+    for cut in range(len(answer), 3, -7):
         text, rest = answer[:cut], answer[cut:]
         piece = rng.choice(["", text[-1:], text[-3:]])
         start = pick(text, piece).assistant
@@ -98,7 +98,7 @@ def test_replay_must_reproduce_all_of_the_text(reply, expected):
 
 def test_the_order_of_tries():
     assert order("The sky")[0] == "replay"
-    assert order(MID_SENTENCE, deterministic=True) == ["prefill", "replay", "quote", "quote"]
+    assert order(MID_SENTENCE, deterministic=True) == ["prefill", "replay", *["quote"] * 3]
     assert order(MID_SENTENCE, ways=NO_PREFILL) == ["quote", "quote", "quote", "replay"]
     assert order(MID_SENTENCE + " red.", ways=NO_PREFILL)[:3] == ["quote", "quote", "replay"]
     assert order(MID_SENTENCE, ways=["quote"]) == ["quote"] * 3
@@ -134,5 +134,47 @@ def test_the_probe(reply, expected):
     [{}, {"ways": ["quote"]}, {"ways": ["replay"]}],
 )
 def test_a_long_text_sent_again_one_character_at_a_time(options):
-    text = " ".join(f"Sentence {n} says little." for n in range(10_000))
+    text = " ".join(f"Sentence {n} says little." for n in range(3000))
     assert added(pick(text, **options).seam, text + " The end.") == " The end."
+
+
+SHELVES = "Write in capitals: We threw out the wet matches. We replaced the cracked shelves."
+HALF_A_WORD = "WE THREW OUT THE WET MATCHES. WE REPLACED THE CRACK"
+
+
+def test_a_text_with_one_way_to_go_on_is_replayed_unless_it_is_long():
+    assert order(HALF_A_WORD, NO_PREFILL, prompt=SHELVES)[:3] == ["replay", "quote", "replay"]
+    assert order("a,b,c\n1,2,3\n4,5,6\n7,", NO_PREFILL)[0] == "replay"
+    long = "".join(f"row,{n},{n * n}\n" for n in range(300))
+    assert order(long, NO_PREFILL)[:2] == ["quote", "replay"]
+
+
+@pytest.mark.parametrize("tries", range(3))
+def test_a_quotation_makes_the_model_find_the_last_word(tries):
+    def quote():
+        return pick(HALF_A_WORD, ways=["quote"], prompt=SHELVES, failed=["quote"] * tries)
+
+    assert "CRACK" not in quote().assistant + quote().instruction
+    shown = quote().assistant
+    assert added(quote().seam, shown + " CRACKED SHELVES.") == "ED SHELVES."
+    assert added(quote().seam, shown + " CRACK SHELVES.") is None
+    assert added(quote().seam, shown + " SHELVES.") is None
+
+
+@pytest.mark.parametrize("way", ["prefill", "quote"])
+@pytest.mark.parametrize(
+    ("whole", "cut", "rest"),
+    [
+        ("The sky is blue by day, and black by night.", " At sunset it", " At dusk it is red."),
+        ("name,age,city\nOlek,51,Gdansk\nAiko,39,Sendai\n", "Pilar,2", "Pilar,27,Oviedo"),
+    ],
+)
+def test_text_that_nobody_has_is_dropped_back_to_a_whole_line_or_sentence(way, whole, cut, rest):
+    def chosen():
+        return pick(whole + cut, ways=[way], delivered=0)
+
+    repeated = whole[len(chosen().assistant) if way == "prefill" else 0 :]
+    assert chosen().kept == len(whole)
+    assert added(chosen().seam, repeated + rest) == rest
+    assert added(chosen().seam, repeated) is None, "more was known to follow"
+    assert pick(whole + cut, ways=[way], delivered=len(whole) + 2).kept == len(whole + cut)

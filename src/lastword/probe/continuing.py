@@ -8,6 +8,7 @@ from lastword.probe.asker import Asker
 from lastword.probe.exchange import Exchange
 from lastword.probe.report import Check, Status
 from lastword.repair.seams import continuation
+from lastword.repair.seams.base import Cut, Means
 
 PREFILL, QUOTE = "prefill", "quoted_tail"
 QUOTE_TRIES = 2  # What a guard's default bound leaves for the first seam.
@@ -53,21 +54,14 @@ async def quoted_tail(asker: Asker, cut: Exchange) -> Check:
         return Check(QUOTE, Status.UNDECIDED, "no answer was cut with enough text to continue")
     request = cut.request.with_cap(questions.QUOTE_CAP)
     for failed in range(QUOTE_TRIES):
-        chosen = continuation.choose(
-            text,
-            "",
-            prefill=False,
-            can_replay=False,
-            deterministic=False,
-            failed=["quote"] * failed,
-        )
+        chosen = continuation.choose(Cut(text, len(text)), Means(["quote"], ["quote"] * failed))
         if chosen is None or chosen.instruction is None:
             return Check(QUOTE, Status.UNDECIDED, "the text has no end that could be quoted")
         asking = request.instructed(chosen.assistant, chosen.instruction)
         reply = await asker.ask(asking)
         chosen.seam.feed(reply.ending.text)
         chosen.seam.finish(reply.ending.complete)
-        if chosen.seam.joined:
+        if chosen.seam.joined and not chosen.seam.failed:
             return Check(QUOTE, Status.OK, f"the model repeated the tail on try {failed + 1}")
         if not reply.finished:
             return reply.unanswered(QUOTE, may_be_rejected=True)

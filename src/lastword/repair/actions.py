@@ -5,7 +5,6 @@ raises NoRepair if it is the only way and cannot be taken. The first in `ACTIONS
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from msgspec import Struct
 
@@ -90,7 +89,7 @@ def _repeat_calls(s: Situation) -> Attempt | None:
         request = request.instructed(text, calls.instruction_for(s.answer.calls))
         return Attempt("quote", request, calls.CallsOnly(), len(text))
     if "replay" in s.ways and "replay" not in s.failed:
-        seam: Any = ReplaySeam(text) if text.strip() else calls.CallsOnly()
+        seam = ReplaySeam(text) if text.strip() else calls.CallsOnly()
         return Attempt("replay", s.request, seam, len(text))
     raise NoRepair("no reply had calls that agree with the text that was delivered")
 
@@ -108,7 +107,9 @@ def _continue(s: Situation) -> Attempt | None:
             )
         return None
     last_piece = "".join(s.reader.text[-1:]) if s.reader else ""
-    cut = Cut(text, turn.delivered, last_piece, s.request.last_user_text)
+    cut = Cut(
+        text, turn.delivered, last_piece, s.request.last_user_text, has_stops=bool(s.request.stops)
+    )
     ways = s.ways - {"replay"} if s.no_resend else s.ways
     chosen = choose(cut, Means(ways, s.failed, s.deterministic))
     if chosen is None and (s.must_continue or s.no_resend):
@@ -139,21 +140,8 @@ def continued(s: Situation, chosen: Continuation) -> Attempt:
 
 def _seams_for(request: Request, text: str) -> Callable[[Cut, Means], Continuation | None] | None:
     if request.count == 1 and request.can_continue and not opens_structure(text):
-        return _choose_for_text
+        return continuation.choose
     return None
-
-
-def _choose_for_text(cut: Cut, means: Means) -> Continuation | None:
-    """Goes when `continuation.choose` takes these."""
-    chosen: Any = continuation.choose(
-        cut.text,
-        cut.last_piece,
-        prefill="prefill" in means.ways,
-        can_replay="replay" in means.ways,
-        deterministic=means.deterministic,
-        failed=[*means.failed, *(() if "quote" in means.ways else ["quote"] * 9)],
-    )
-    return chosen and Continuation(chosen.action, len(cut.text), *chosen[1:])
 
 
 def _why_unjoined(s: Situation) -> str:

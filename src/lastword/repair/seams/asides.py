@@ -12,7 +12,7 @@ _OMITTED = (
 _ASIDES = {
     "an apology": (
         r"\b(?:sorry|apologi[sz]e|apologies|afraid|unfortunately)\b,? (?:but )?"
-        r"I(?: do not| don't| cannot| can't| can not|'m (?:unable|not able)| am (?:unable|not able))"
+        r"I(?: do not| don't| cannot| can't|(?:'m| am) (?:unable|not able))"
         r"[^.!?\n]{0,40}\b(?:continue|rest|remain\w+|complete|finish|previous|earlier|original"
         r"|context|access|assist|help with|provide)\b",
         r"\b(?:sorry|apologi[sz]e|apologies)\b[^.!?\n]{0,12}\bfor (?:the|my|that) "

@@ -25,6 +25,9 @@ _LONGEST_WORD = 24
 _LONG_REPLAY = 2000  # characters; about ten seconds in which the caller would get nothing
 _WORDS_IN_DATA = 4  # in a list item that names something, and does not discuss it
 
+_SMALL_WORDS = frozenset(
+    re.findall(r"\w+", "a an and are as at by for from in is it its of on or that the to was with")
+)
 _OPEN_WORD = re.compile(r"[ \t]*(?:\d[\d.,]*|\w+)\Z")
 
 
@@ -91,9 +94,9 @@ def _ways_in_order(cut: Cut, predictable: bool, deterministic: bool) -> Iterator
     elif len(cut.text.strip()) <= _VERY_SHORT:
         yield from ("replay", "prefill", "quote", "quote", "quote", *second_replay * 2)
     elif predictable and 0 < cut.delivered <= _LONG_REPLAY:
-        yield from ("prefill", "replay", "quote", *second_replay, "quote")
+        yield from ("prefill", "replay", "quote", *second_replay, "quote", "quote")
     elif predictable:
-        yield from ("prefill", "quote", "replay", "quote")
+        yield from ("prefill", "quote", "replay", "quote", "quote")
     elif landmarks.is_unfinished(cut.text):
         yield from ("prefill", "quote", "quote", "quote", "replay")
     else:
@@ -150,6 +153,8 @@ def _quote(cut: Cut, tries: int, predictable: bool) -> Continuation | None:
     kept = _kept(cut, tries)
     text = cut.text[:kept]
     left_out = _open_word(text, cut.last_piece)
+    if not predictable and left_out.strip().lower() in _SMALL_WORDS:
+        left_out = ""  # Free text can go on from these, whatever they were to become.
     shown = text.removesuffix(left_out)
     wording = WORDINGS[min(tries, len(WORDINGS) - 1)]
     tail = landmarks.tail(shown, wording.tail_letters)

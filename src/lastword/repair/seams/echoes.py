@@ -11,7 +11,7 @@ _SENTENCE = 24
 _SHORT_PROMPT = 1000
 _SAMPLE = 2000
 
-_SENTENCES = re.compile(rf"\n|(?<=[^\d\s.][.!?]) |(?<=[。！？])")
+_SENTENCES = re.compile(r"\n|(?<=[^\d\s.][.!?]) |(?<=[。！？])")
 _ASKS_FOR_REPEATS = re.compile(
     r"\b(?:times|twice|chorus|refrain|song|lyrics|villanelle|repetiti\w+|duplicates?)\b|遍|副歌",
     re.IGNORECASE,
@@ -37,7 +37,8 @@ class Echoes:
         self._latin = _latin_share(text[-_SAMPLE:])
         self._prompt_is_foreign = _latin_share(prompt[:_SAMPLE]) == 0
 
-    def add(self, passage: str) -> None:
+    def add(self, passage: str, *, before_cut: bool) -> None:
+        """Only what came before the cut is kept: repeating its own new words is no going back."""
         sentence = passage.strip()
         if not sentence:
             self._paragraph.clear()
@@ -47,7 +48,8 @@ class Echoes:
             self._repeats |= sentence == self._opening or sentence in self._paragraph
         if len(sentence) >= _OPENING // 2:
             self._quotes_prompt |= sentence in self._in_prompt
-            self._paragraph.add(sentence)
+            if before_cut:
+                self._paragraph.add(sentence)
 
     def expects_repeats(self, words: str) -> bool:
         """Whether the text or the prompt gives a reason for these words to come twice."""
@@ -65,12 +67,12 @@ class Echoes:
         if not self.expects_repeats(sentence):
             if sentence == self._opening:
                 return "the answer begins again"
-            if sentence in self._paragraph and size >= _SENTENCE and not passage[0] == "\t":
-                if landmarks.ends_sentence(sentence):
-                    return "a sentence comes again"
-        if sentence in self._from_prompt and self._opening is not None:
-            if not self._quotes_prompt or sentence == self._first_of_prompt:
-                return "it goes on with the prompt"
+            is_whole = size >= _SENTENCE and landmarks.ends_sentence(sentence)
+            if is_whole and sentence in self._paragraph:
+                return "a sentence comes again"
+        unexpected = not self._quotes_prompt or sentence == self._first_of_prompt != self._opening
+        if sentence in self._from_prompt and self._opening is not None and unexpected:
+            return "it goes on with the prompt"
         # Our instruction is in English, which draws a model away from another script.
         drifts = self._latin is not None and self._latin < 0.2 and _latin_share(sentence) == 1
         if drifts and len(sentence.split()) > 4 and (near or self._prompt_is_foreign):

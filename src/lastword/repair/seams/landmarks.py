@@ -34,7 +34,9 @@ def is_wide(character: str) -> bool:
 
 def letters(text: str) -> float:
     """How much `text` says, in letters: an ideograph is two, and punctuation next to nothing."""
-    return sum((1 + is_wide(c)) if c.isalnum() else 0 if c.isspace() else 0.125 for c in text)
+    plain = sum(map(str.isalnum, text))
+    wide = 0 if text.isascii() else sum(map(is_wide, filter(str.isalnum, text)))
+    return plain + wide + (len("".join(text.split())) - plain) / 8
 
 
 def ends_sentence(text: str) -> bool:

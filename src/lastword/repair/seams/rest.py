@@ -16,6 +16,7 @@ from lastword.repair.seams.source import Source, is_drawn_from, restates
 
 _LONGEST_PASSAGE = 400
 _LOOK_BACK = 6  # characters; the most of a sentence's end that one piece can leave undecided
+_BEGUN = 16  # characters; a repeat that had come so far before the cut is the answer's own
 _NEAR = 2  # passages after the cut, in which a model shows whether it took up the text
 
 _UNCLOSED = "a bracket that was open at the cut is never closed"
@@ -28,6 +29,7 @@ _COUNT = re.compile(
     r"(?!words|sentences|lines|paragraphs|or |to )",
     re.IGNORECASE,
 )
+_STARTED = re.compile(r"\W*+[^\W\d]*+\W*+\d+\D|\s*[-*+•] ")  # a line's number or marker
 _LAST_WORD = re.compile(r"[^\W_]{1,40}\Z")
 
 
@@ -59,10 +61,11 @@ class Rest:
         self._source = Source(prompt, text) if copies else None
         *lines, self._cut_line = text.split("\n")
         for line in lines:
-            self._shape.add(line)
+            self._shape.add(line, before_cut=True)
         *passages, self._unchecked = _passages(self._cut_line)
-        for passage in (*(p for line in lines for p in _passages(line)), *passages):
-            self._echoes.add(passage)
+        earlier = [p for line in lines for p in _passages(line) if p.strip() or not line.strip()]
+        for passage in earlier + passages:
+            self._echoes.add(passage, before_cut=True)
         self._line = passages
         """The checked passages of the line being written."""
         self._known = len(self._unchecked)
@@ -126,7 +129,7 @@ class Rest:
         """Checks a passage, and returns the text that it lets pass."""
         known, self._known = self._known, 0
         body, new = passage.removesuffix("\n"), passage[known:]
-        fenced = self._shape.fence
+        fenced, starts_line = self._shape.fence, not self._line
         if new.strip():
             self.flaw = self._flaw_in_passage(body, known, whole and len(body) < _LONGEST_PASSAGE)
         self._line.append(body)
@@ -134,7 +137,8 @@ class Rest:
             self.flaw = self._end_line("".join(self._line), ends_text)
         if self.flaw:
             return ""
-        self._echoes.add(body)
+        if body.strip() or starts_line:
+            self._echoes.add(body, before_cut=False)
         content = new.rstrip()
         if not content:
             self._held.append(new)
@@ -162,16 +166,17 @@ class Rest:
             if not breaks.carries_on(broken, gap, content, wrapped=wrapped or self._shape.in_code):
                 return "the line that was cut is left unfinished"
             self._broken_line = None
-        if not self._line and not re.match(r"\W*\w*\W*\d+\D", passage[:known]):
-            if flaw := self._shape.flaw_in_start(passage, near=near):
-                return flaw
+        starts_line = not (self._line or _STARTED.match(passage, 0, known))
+        if starts_line and (flaw := self._shape.flaw_in_start(passage, near=near)):
+            return flaw
         if aside := asides.aside_in(passage, self._text, self._prompt):
             return f"it holds {aside}"
         if not (near or self._new_turn):
             return None
         if self._in_cut_line and _jumps_to_next_item(self._cut_line, passage[known:]):
             return "the next item begins inside the one that was cut"
-        if whole and not self._shape.in_code and (flaw := self._echoes.flaw_in(passage, near)):
+        comparable = whole and known < _BEGUN and not self._shape.in_code
+        if comparable and (flaw := self._echoes.flaw_in(passage, near)):
             return flaw
         return self._flaw_against_source(passage, known, whole)
 
@@ -191,7 +196,8 @@ class Rest:
             near = self._passed < _NEAR
             if flaw := shape.flaw_in_line(line, cut=cut, near=near):
                 return flaw
-            repeats = (near or self._new_turn) and shape.repeats_row(line)
+            begun = cut and len(self._cut_line) >= max(_BEGUN, len(line) // 2)
+            repeats = (near or self._new_turn) and not begun and shape.repeats_row(line)
             if repeats and not self._echoes.expects_repeats(line):
                 return "a row comes again"
             if cut and self._breaks_off(line, sentences, ends_text):
@@ -202,7 +208,7 @@ class Rest:
             if self._brackets and shape.fence and not landmarks.fence_after(line, shape.fence):
                 return _UNCLOSED
             self._last_line = line
-        shape.add(line)
+        shape.add(line, before_cut=False)
         return None
 
     def _breaks_off(self, line: str, sentences: int, ends_text: bool) -> bool:

@@ -50,12 +50,15 @@ class _Cells(NamedTuple):
     delimiter: str
     dividers: int
     ends_empty: bool
+    unmistakable: bool
+    """One such line is a row, where others could be a phrase with commas."""
 
 
 def _cells(line: str, delimiter: str) -> _Cells:
     cells = _QUOTED_CELL.sub("0", line.strip(" \r")).split(delimiter)
     inner = cells[1:-1] if not cells[0] and delimiter == "|" else cells
-    return _Cells(delimiter, len(cells) - 1, not "".join(inner[-1:]).strip())
+    unmistakable = not cells[0] or (len(cells) > 2 and " " not in line.strip())
+    return _Cells(delimiter, len(cells) - 1, not "".join(inner[-1:]).strip(), unmistakable)
 
 
 def cells_of(line: str) -> _Cells | None:
@@ -103,7 +106,7 @@ class Shape:
         self._after_blank = self._in_sentence = False
         self._last_items: dict[int, str] = {}
 
-    def add(self, line: str) -> None:
+    def add(self, line: str, *, before_cut: bool) -> None:
         if not line.strip():
             self._after_blank = True
             return
@@ -113,7 +116,7 @@ class Shape:
         else:
             self.brackets += breaks.open_brackets(breaks.bare_code(line)) if self.in_code else 0
             self._add_number(line)
-            self._add_row(line)
+            self._add_row(line, before_cut)
             self.wraps |= self._in_sentence and not (self._after_blank or ITEM.match(line))
         self._in_sentence = not (self.fence or self._cells) and breaks.runs_on(line)
         self._after_blank = False
@@ -167,13 +170,7 @@ class Shape:
         """Whether the latest lines were rows with the same number of cells."""
         if self._cells is None or self._holds_program:
             return False
-        return self._rows_alike >= (1 if self._cells.delimiter == "|" else 2) or (
-            self._rows_alike == 1 and self._cells.dividers > 1 and self._is_header
-        )
-
-    @property
-    def _is_header(self) -> bool:
-        return all(" " not in row for row in self._rows)
+        return self._rows_alike >= (1 if self._cells.unmistakable else 2)
 
     @property
     def _holds_program(self) -> bool:
@@ -207,7 +204,7 @@ class Shape:
             if kind[0] >= indentation and not sequence.interrupted:
                 self._sequences[kind] = sequence._replace(interrupted=True)
 
-    def _add_row(self, line: str) -> None:
+    def _add_row(self, line: str, before_cut: bool) -> None:
         item, cells = ITEM.match(line), cells_of(line)
         if self._cells and not self._after_blank and cells and cells[:2] == self._cells[:2]:
             self._cells = cells._replace(ends_empty=cells.ends_empty or self._cells.ends_empty)
@@ -221,7 +218,8 @@ class Shape:
             self._last_items.clear()
         if row := self._row_of(line):
             self.repeats |= row in self._rows
-            self._rows.add(row)
+            if before_cut:
+                self._rows.add(row)
         elif not (item or cells or line[0].isspace()):
             self._rows.clear()
 
