@@ -43,7 +43,7 @@ def spread(size, count):
 def cuts_of(replies, part, tuning, pool):
     """Each task with its caps. A task that the model gets wrong uncut says nothing about seams."""
     if part == "open":
-        return {task: _OPEN_CAPS for task in (tasks.OPEN_TUNING if tuning else tasks.OPEN_HELD_OUT)}
+        return dict.fromkeys(tasks.OPEN_TUNING if tuning else tasks.OPEN_HELD_OUT, _OPEN_CAPS)
     chosen = tasks.TUNING if tuning else tasks.HELD_OUT
     answers = zip(chosen, pool.map(lambda task: first_answer(replies, task), chosen), strict=True)
     sizes = {task: len(pieces) for task, pieces in answers if task.is_answered_by("".join(pieces))}
