@@ -271,7 +271,7 @@ CASES = [
     (sse(chunk(None, "tool_calls", tool_calls=[function("{a}")])), ask(stream=True), "error (malformed_tool_call)", "broken_arguments"),
     # dropped_prompt
     (ollama(512), saying(WORDS_600), "error (context_window)", "dropped_prompt"),
-    (ollama(512, "length"), saying(WORDS_600), "length (context_window)", None),
+    (ollama(512, "length"), saying(WORDS_600), "length (context_window)", "dropped_prompt"),
     (ollama(514), saying(WORDS_600, options={"num_ctx": 1024}), "error (context_window)", "dropped_prompt"),
     (ollama(300), saying(WORDS_600, options={"num_ctx": 512}), "error (context_window)", "dropped_prompt"),
     (ollama(512), saying("Go.", options={"num_ctx": 512}), "error (context_window)", "dropped_prompt"),

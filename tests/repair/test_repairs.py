@@ -259,7 +259,7 @@ def test_a_repair_stops_at_what_is_never_resent(fake, fault):
 
 def test_an_empty_answer_is_resent_once(fake):
     fake.answer().empty()
-    assert run(fake, tools=True)[0].error.ending.cause == "empty_output" and len(fake.requests) == 2
+    assert run(fake)[0].error.ending.cause == "empty_output" and len(fake.requests) == 2
 
 
 def test_an_error_that_waiting_cannot_fix_is_not_resent(fake):

@@ -6,7 +6,8 @@ from typing import Any, TypeVar, overload
 from lastword.checks.inputs import Examination
 from lastword.checks.sdk_errors import error_under
 from lastword.checks.whole import first_fault
-from lastword.dialects.problems import problem_in
+from lastword.dialects.problems import own_problem, problem_in
+from lastword.dialects.reader import LOST_TEXT
 from lastword.ending import Cause, Ending, Finish
 from lastword.errors import LastwordError, UnrecognizedResponse
 from lastword.jsontext import dig, loads, parses
@@ -132,6 +133,8 @@ class _Watcher:
                 Finish.INTERRUPTED, Cause.CONNECTION_LOST, None, self.dialect or "", advice
             )
         reader = self.seen.finish_chunks()
+        if reader.deltas_fell_short:
+            reader.fail(own_problem(LOST_TEXT, transient=False))
         if reported:
             reader.fail(problem_in(_error_body(reported)))
         return self.seen.ending(reader, broke=broke)

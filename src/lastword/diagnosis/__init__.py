@@ -12,13 +12,16 @@ from lastword.diagnosis.reading import (
     read_into,
     read_object,
 )
-from lastword.diagnosis.rules import COUNT_ONLY_RULES
+from lastword.diagnosis.rules import COUNT_ONLY_RULES, UNUSABLE_TEXT_RULES
+from lastword.diagnosis.sentinel import adds_content, may_go_on
 
 __all__ = [
     "COUNT_ONLY_RULES",
     "LIVE_SPAN",
+    "UNUSABLE_TEXT_RULES",
     "EventReading",
     "LeakWatch",
+    "adds_content",
     "error_body",
     "is_cut_response",
     "is_transient",
@@ -26,6 +29,7 @@ __all__ = [
     "leak_watch",
     "loop_period",
     "markup_start",
+    "may_go_on",
     "may_open_response",
     "overall",
     "read_body",

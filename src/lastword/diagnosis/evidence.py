@@ -12,8 +12,6 @@ from lastword.jsontext import dumps, loads
 from lastword.modeltext import thoughts_alone
 
 _FAR_PAST_CAP = 1.5
-_USUAL_CAPS = (256, 500)
-"""A default cap is a multiple of one of these."""
 
 
 class Evidence(Struct):
@@ -90,8 +88,7 @@ class Evidence(Struct):
     @property
     def spent_is_round(self) -> bool:
         """Whether the output could have met a cap that the request does not show."""
-        spent = self.spent
-        return bool(spent and not (spent % _USUAL_CAPS[0] and spent % _USUAL_CAPS[1]))
+        return bool(self.spent) and is_telling_count(self.spent)
 
     @property
     def reasoned(self) -> bool:
@@ -131,6 +128,11 @@ class Evidence(Struct):
         if matched := self.matched_stop:
             return [matched]
         return [] if self.choice.ended_turn else self.stops
+
+
+def is_telling_count(output_tokens: int | None) -> bool:
+    """Whether this count, being zero or round, can change a verdict with no request to go by."""
+    return output_tokens is not None and not (output_tokens % 256 and output_tokens % 500)
 
 
 def joined(pieces: list[str]) -> str:

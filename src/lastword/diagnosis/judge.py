@@ -7,7 +7,7 @@ from msgspec import structs
 from lastword.diagnosis.advice import WHITESPACE_STOP, advise
 from lastword.diagnosis.causes import length_cause
 from lastword.diagnosis.evidence import Evidence, joined, with_raw_arguments
-from lastword.diagnosis.rules import RULES, Rule
+from lastword.diagnosis.rules import RULES, UNUSABLE_TEXT_RULES, Rule
 from lastword.dialects.reader import Choice, Reader
 from lastword.dialects.reasons import Meaning, meaning_of
 from lastword.dialects.request import Request
@@ -80,7 +80,8 @@ def _judge_choice(
     deciding: Rule | None = None
     for rule in RULES:
         if finish in rule.applies_to and (overruled := rule.overrule(e, verdict)):
-            deciding = deciding if overruled.finish is finish else rule
+            if overruled.finish is not finish or rule.name in UNUSABLE_TEXT_RULES:
+                deciding = rule
             verdict, finish = overruled, overruled.finish
     cause = _cause(e, verdict)
     ending = Ending(

@@ -28,6 +28,8 @@ class Dialect(NamedTuple):
     """Bytes that the SDKs ignore between server-sent events; empty if there are none."""
     needs_terminator: bool = True
     """The SDK drops a last event that no blank line follows."""
+    needs_event_names: bool = False
+    """The SDK skips a server-sent event that has no `event:` line."""
     sdk_ignores_errors: bool = False
     """The official SDK does not raise on an error event."""
 

@@ -195,7 +195,6 @@ class Reader(Struct, eq=False):
     """The events to deliver in place of the one just read. Whoever delivers them clears this."""
     deltas_fell_short: bool = False
     """A client that joins the deltas has less than the text that was read."""
-    content_at_sentinel: int | None = None
     id: Any = None
     model: Any = None
     echoed_cap: Any = None
@@ -251,8 +250,6 @@ class Reader(Struct, eq=False):
             if not payload.startswith(DONE):
                 return IDLE
             self.closed = True
-            if self.content_at_sentinel is None:
-                self.content_at_sentinel = self.first.content
             return LAST
         try:
             event = loads(payload)
@@ -280,12 +277,6 @@ class Reader(Struct, eq=False):
     def is_answer(self) -> bool:
         """Whether anything read so far was of this dialect."""
         return self.recognized or bool(self.text or self.first.reasoning)
-
-    @property
-    def went_on_after_sentinel(self) -> bool:
-        """Text or a call has come after the point at which clients stop reading."""
-        before = self.content_at_sentinel
-        return before is not None and self.first.content > before
 
     @property
     def ran_effects(self) -> bool:

@@ -104,7 +104,7 @@ class Drive:
                 try:
                     if not call.over:
                         data = await self.upstream.read(
-                            self._patience() if self._is_timed else None
+                            self._patience() if self._is_timed or call.lingers else None
                         )
                 except Exception as error:
                     broke = error

@@ -16,13 +16,17 @@ Event = Json | bytes
 
 
 class Framer(ABC):
-    """Splits one body into frames. The frames' bytes, joined, are the body."""
+    """Splits one body into frames. The frames' bytes, joined, are the body, unless it `mends`."""
 
     content_type: ClassVar[str]
     closing: ClassVar[bytes] = b""
     """What must follow the last event."""
     terminator: ClassVar[bytes] = b""
     """What makes a client act on an event that the body ended in."""
+    mends = False
+    """A frame that a conforming client would misread gets new bytes."""
+    names_events = False
+    """The client also misreads an event that has no name."""
 
     def __init__(self, max_event: int = LIMITS.event) -> None:
         self.max_event = max_event

@@ -10,6 +10,8 @@ _STRING_END = re.compile(rb'["\\]')
 
 
 class JsonLines(Framer):
+    """One value on each line."""
+
     content_type = "application/x-ndjson"
 
     def lone(self, data: bytes) -> bytes | None:
@@ -47,7 +49,7 @@ class JsonBody(JsonLines):
 
 
 class JsonArray(Framer):
-    """Gemini without `alt=sse`. The closing bracket counts as DONE."""
+    """One array, with an event in each element. The closing bracket counts as DONE."""
 
     content_type = "application/json"
     closing = b"]"

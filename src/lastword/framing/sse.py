@@ -3,13 +3,17 @@
 import re
 
 from lastword.framing.base import BLANK, DONE, Event, Frame, Framer
-from lastword.jsontext import dumps
+from lastword.jsontext import dumps, standard_object
 
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r")
+_NAME = re.compile(rb"(?:^|[\r\n]|\xbf)event: ?(?!\s|message\s)")
+_NAME_KEYS = ("type", "event_type")
 _CR = 13
 
 
 class ServerSentEvents(Framer):
+    """Owns the part of an event whose blank line has not come yet."""
+
     content_type = "text/event-stream"
     terminator = b"\n\n"
 
@@ -21,6 +25,8 @@ class ServerSentEvents(Framer):
             line, _, rest = rest.partition(b"\n")
             if rest != b"\n":
                 return None
+        elif self.names_events:
+            return None
         return line[6:] if line[:7] == b"data: {" and _CR not in data else None
 
     def _split(self, data: bytes) -> list[Frame]:
@@ -47,28 +53,38 @@ class ServerSentEvents(Framer):
             line, _, rest = raw.partition(b"\n")
             if line[:7] == b"event: " and b"error" not in line:
                 line, _, rest = rest.partition(b"\n")
+            elif self.names_events:
+                line = b""
             if line[:7] == b"data: {" and rest in (b"\n", b"\r\n") and line.find(_CR, 0, -1) < 0:
                 frames.append((raw, line[6:].rstrip()))
             else:
-                frames += _parse(raw)
+                frames += self._frames_in(raw)
         if start < len(data):
             self.keep(data[start:])
         return frames
 
     def close(self) -> list[Frame]:
-        return _parse(self.take_pending()) if self.pending else []
+        return self._frames_in(self.take_pending()) if self.pending else []
+
+    def _frames_in(self, raw: bytes) -> list[Frame]:
+        frames = _parse(raw)
+        lacks_name = self.names_events and not _NAME.search(raw)
+        if not (self.mends and (len(frames) > 1 or lacks_name)):
+            return frames
+        events = [(standard_object(payload) or payload, payload) for _, payload in frames]
+        return [(self.encode(event) if payload else raw, payload) for event, payload in events]
 
     def encode(self, event: Event, *, first: bool = False) -> bytes:
         if isinstance(event, bytes):
             return b"data: %b\n\n" % event
-        name = event.get("type") or event.get("event_type")
+        name = next(filter(None, map(event.get, _NAME_KEYS)), None)
         head = b"event: %b\n" % dumps(name)[1:-1] if isinstance(name, str) else b""
         return b"%bdata: %b\n\n" % (head, dumps(event))
 
 
 def _parse(raw: bytes) -> list[Frame]:
     block = raw.lstrip(BLANK)
-    if block[:1] == b"{":  # Gemini can end a stream with bare JSON.
+    if block[:1] == b"{":  # Some servers end a stream with bare JSON.
         return [(raw, block.rstrip())]
     payloads: list[list[bytes]] = []
     failed = False
@@ -77,7 +93,7 @@ def _parse(raw: bytes) -> list[Frame]:
         value = value.removeprefix(b" ")
         if name == b"event":
             failed = value.strip() == b"error"
-        elif name == b"error":  # Older llama.cpp, in a field that conforming parsers drop.
+        elif name == b"error":  # A field that some servers use, and conforming parsers drop.
             payloads.append([_as_error(value)])
         elif name == b"data":
             # Events that lost their blank lines, as in a log, stay separate.

@@ -6,6 +6,7 @@ from typing import Self
 
 from msgspec import Struct
 
+from lastword.diagnosis import UNUSABLE_TEXT_RULES, markup_start
 from lastword.dialects import Dialect
 from lastword.ending import WHOLE, Cause, Ending, Finish
 from lastword.jsontext import Json
@@ -78,6 +79,11 @@ class Answer(ABC):
         return True
 
     @property
+    def is_unusable(self) -> bool:
+        """Its text is no beginning of the answer, so only a new sample can help."""
+        return self.ending.rule in UNUSABLE_TEXT_RULES
+
+    @property
     def can_keep(self) -> bool:
         """Whether what it holds could be added to."""
         return True
@@ -123,6 +129,10 @@ class Answer(ABC):
         if joined:
             self.ending = self._with_kept_choices(ending)
             wanted_one = has_calls(reply.reader) or ending.cause is Cause.MALFORMED_TOOL_CALL
+            if not (ending.complete or has_calls(reply.reader) or self.policy.accepts(ending)):
+                leak = markup_start(turn.text, reply.attempt.request)
+                if leak is not None:
+                    turn, wanted_one = self._before_leak(turn, leak), True
             calls = begun_calls(ending, reply.reader) if wanted_one else []
             fate = Fate.WHOLE if self.ending.complete else Fate.CUT
         self.parts = [*self.turns[:-1], turn, *calls]
@@ -147,6 +157,10 @@ class Answer(ABC):
     @abstractmethod
     def _add(self, ending: Ending, *, joined: bool) -> Text:
         """The open turn with the reply. If that did not join, only with what its seam passed."""
+
+    def _before_leak(self, turn: Text, start: int) -> Text:
+        """The turn without the markup of a leaked call, where a real call could follow it."""
+        return turn
 
     def _with_kept_choices(self, ending: Ending) -> Ending:
         return ending

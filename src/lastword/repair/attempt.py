@@ -74,6 +74,8 @@ class Reply(Struct, eq=False):
     longest_gap: float = 0.0
     stop: Stop | None = None
     loop_period: int | None = None
+    lingers_until: float | None = None
+    """The sentinel has come, and until this time the response is read in case more follows."""
 
     @property
     def answered(self) -> bool:

@@ -156,6 +156,12 @@ class Budget:
         elif (room := problem.room_in_window(prompt)) is not None and room < sent:
             self._window = room
             return room > 0
+        elif (fits := problem.cap_that_fits(sent, prompt)) is not None and 0 < fits < sent:
+            self._guessed_limit = fits
+        elif problem.may_blame_cap:
+            if not sent > usual > 0:
+                return False
+            self._guessed_limit = max(usual, sent // 2)
         elif sent > usual > 0:
             # The error names no number. Twice the cap is a fair try; the cap itself is safe.
             self._guessed_limit = 2 * usual if sent > 2 * usual else usual

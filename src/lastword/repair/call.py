@@ -103,6 +103,11 @@ class Call:
         return self._reception.reply.stop is not None
 
     @property
+    def lingers(self) -> bool:
+        """The next read has a `patience`, even if the step was not timed."""
+        return self._reception.reply.lingers_until is not None
+
+    @property
     def attempt(self) -> Attempt:
         """The latest one that was sent."""
         return self._reception.reply.attempt
@@ -168,6 +173,7 @@ class Call:
         """The response is over, or never came. `broke` is CONNECTION_LOST or STALLED."""
         self._on(Event.END)
         self._end_probe()
+        broke = None if self.lingers else broke
         if self.attempt.is_repair:
             return self._take_step(lambda: self._after(self._take_result(now, broke), now), now)
         result = self._take_result(now, broke)
@@ -195,8 +201,10 @@ class Call:
     def _answer_for(self, reply: Reply) -> Answer:
         attempt, answer = reply.attempt, self._answer
         if answer.reply is None and not answer.size:
-            streamed = self.request.stream or "stream" in reply.headers.get("content-type", "")
-            self._answer = self._new_answer(streamed=streamed)
+            request, content_type = self.request, reply.headers.get("content-type", "")
+            wants_body = request.reads_only_events or request.get("stream") is False
+            is_stream = "stream" in content_type and (self.policy.observing or not wants_body)
+            self._answer = self._new_answer(streamed=request.stream or is_stream)
             return self._answer
         if attempt.action == "reattach" and answer.reply:
             reply.reader = answer.reply.reader
@@ -358,6 +366,8 @@ class Call:
         is_own = attempt.request is self.request and not attempt.is_repair
         body = b"" if path else None if is_own else attempt.request.encode()
         reply = Reply(attempt, self.dialect.reader(), now + wait, now + wait, self._spoke_at)
+        if not self.policy.observing:
+            reply.reader.expect(attempt.request)
         self._reception = Reception(reply, self.policy, self._clock)
         self._on(Event.SEND)
         target = self._upstreams.target(self.request, path)

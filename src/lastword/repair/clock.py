@@ -61,6 +61,8 @@ class Clock:
 
     def patience(self, reply: Reply, now: float) -> float | None:
         """How long the driver may wait for the reply's head or its next bytes."""
+        if reply.lingers_until is not None:
+            return max(0.0, reply.lingers_until - now)
         limit = self._next_limit(reply)
         return None if limit is None else max(0.0, limit[0] - now)
 

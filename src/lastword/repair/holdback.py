@@ -4,10 +4,18 @@
 the start of another reply. Then the outlet rewrites them as more of the same stream.
 """
 
-from lastword.diagnosis import LIVE_SPAN, loop_period, may_open_response
+from lastword.diagnosis import (
+    LIVE_SPAN,
+    adds_content,
+    leak_watch,
+    loop_period,
+    may_go_on,
+    may_open_response,
+)
 from lastword.dialects.reader import CALL, FLOW, IDLE, LAST, WAIT
 from lastword.errors import LimitExceeded
-from lastword.framing import Frame, Framer, JsonLines, framer_for
+from lastword.framing import DONE, Frame, Framer, JsonLines, framer_for
+from lastword.jsontext import dumps
 from lastword.limits import Limits
 from lastword.policy import Policy
 from lastword.repair.attempt import Reply, Stop, written_by
@@ -19,6 +27,7 @@ _LOOP_CHECKS = 2048
 _SIZE_CHECKS = 65_536
 _EVENT_OVERHEAD = 128  # Counted, so that a flood of empty events meets the limit too.
 _LONGEST_HEAD = 4096
+_LINGER = 0.25  # Seconds. Nearly every server ends the body with its sentinel.
 
 _PASSING, _LOCKED, _ENDED = Hold.PASSING, Hold.LOCKED, Hold.ENDED
 
@@ -42,6 +51,11 @@ class Holdback:
         self._first_call_at: int | None = None
         self._text_ends: list[tuple[int, int]] = []
         """After each held event of text: how many events are held, and that place."""
+        self._leaks = None if policy.observing else leak_watch(reply.attempt.request)
+        self._watched_to = 0
+        self._may_be_call = False
+        """The latest text may be a tool call that leaked, so it waits as a real one does."""
+        self._went_on = False
         self.attach(reply)
 
     def attach(self, reply: Reply) -> None:
@@ -107,6 +121,10 @@ class Holdback:
             and (payload := framer.lone(data))
             and self.reader.read_delta(payload) is not None
         ):
+            if self._leaks and self._watch_for_leak():
+                self._take(data, payload, FLOW, len(self.reader.text) - 1)
+                self._direct_until = 0
+                return b""
             self._latest_delta, reply.spoke_at = payload, now
             return data
         try:
@@ -135,6 +153,8 @@ class Holdback:
         if self._framer is None:
             return []
         self.outlet.frame_as(self._framer)
+        self._framer.mends = self.reader.mends and self.reply.attempt.request.reads_only_events
+        self._framer.names_events = self._framer.mends and self.outlet.dialect.needs_event_names
         self.is_plausible = may_open_response(self._head)
         return self._framer.feed(self._head)
 
@@ -143,15 +163,36 @@ class Holdback:
         pieces, thoughts = reader.text, reader.first.reasoning
         for raw, payload in frames:
             before, thought = len(pieces), len(thoughts)
-            kind = LAST if self.state is _ENDED else reader.read(payload)
+            is_unread = self.state is _ENDED and not self._reopens(payload)
+            kind = LAST if is_unread else reader.read(payload)
             is_delta = kind == FLOW and (len(pieces) > before or len(thoughts) > thought)
-            if is_delta and self._latest_delta is not None:
+            if self._leaks and self._watch_for_leak():
+                is_delta = False
+            if is_delta and self._latest_delta is not None and not reader.mended:
                 self._latest_delta = payload
                 self.outlet.ready.append(raw)
             else:
-                self._take(raw, payload, kind, before)
+                self._take_or_mend(raw, payload, kind, before)
                 if is_delta and self.state is _PASSING and not self.rewrites:
                     self._latest_delta = b""
+
+    def _watch_for_leak(self) -> bool:
+        pieces = self.reader.text
+        while self._leaks and self._watched_to < len(pieces):
+            self._may_be_call = self._leaks.holds(pieces[self._watched_to])
+            self._watched_to += 1
+        return self._may_be_call
+
+    def _reopens(self, payload: bytes) -> bool:
+        """If this is content after the sentinel, takes the sentinel back."""
+        reply, reader = self.reply, self.reader
+        is_open = reader.mends and reply.stop in (None, Stop.NOT_NEEDED) and not reader.problem
+        if not (is_open and adds_content(reader, payload)):
+            return False
+        self.held = [held for held in self.held if not held[1].startswith(DONE)]
+        self.state, self._went_on, self._text_ends = _LOCKED, True, []
+        reply.stop = reply.lingers_until = None
+        return True
 
     def finish(self, *, broke: bool) -> None:
         """Reads what the body ended in."""
@@ -160,7 +201,9 @@ class Holdback:
         frames = [] if self._framer else self._sniff(b"")
         framer = self._framer
         assert framer
-        if self.reply.stop:
+        if broke and self._went_on and self.state is not _ENDED:
+            reader.closed = False
+        if self.reply.stop or self.state is _ENDED:
             # Whatever follows the sentinel is passed on unread.
             self._hold(framer.take_pending(), b"")
             return
@@ -173,7 +216,7 @@ class Holdback:
             carries = len(reader.text) > before or kind == CALL
             if raw and kind is not None and (broke or (carries and self.outlet.needs_terminator)):
                 raw += framer.terminator
-            self._take(raw, payload, WAIT if kind in (None, FLOW, IDLE) else kind, before)
+            self._take_or_mend(raw, payload, WAIT if kind in (None, FLOW, IDLE) else kind, before)
         is_body = isinstance(framer, JsonLines) and reader.is_answer and not reader.problem
         if is_body and self.reply.attempt.request.reads_only_events:
             self.reply.refuse("The upstream sent one body for a stream. Use stream=False.")
@@ -199,6 +242,15 @@ class Holdback:
             self.outlet.note(self._latest_delta)
             self._latest_delta, self._released_to = None, released_to
 
+    def _take_or_mend(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
+        events, self.reader.mended = self.reader.mended, None
+        if not (events and self._framer):
+            return self._take(raw, payload, kind, before)
+        for event in events:
+            its_kind = kind if event is events[-1] else FLOW
+            self._take(self._framer.encode(event), dumps(event), its_kind, before)
+            before = len(self.reader.text)
+
     def _take(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
         """`before` is how many pieces of text the reader had before this event."""
         reply, pieces = self.reply, self.reader.text
@@ -211,10 +263,22 @@ class Holdback:
             if self._live_calls:
                 kind, self.calls_shown = FLOW, True
         self._route(raw, payload, kind, before)
-        if self.state is _ENDED:
-            reply.stop = reply.stop or Stop.NOT_NEEDED
+        if self.state is _ENDED and not reply.stop:
+            self._stop_or_linger()
+
+    def _stop_or_linger(self) -> None:
+        reply, reader = self.reply, self.reader
+        if (
+            reply.lingers_until is None
+            and reader.mends
+            and may_go_on(reader, reply.attempt.request)
+        ):
+            reply.lingers_until = reply.heard_at + _LINGER
+        if reply.heard_at >= (reply.lingers_until or 0):
+            reply.stop = Stop.NOT_NEEDED
 
     def _route(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
+        kind = WAIT if kind == FLOW and self._may_be_call and not self.calls_shown else kind
         self.state = NEXT_HOLD[self.state].get(kind, _ENDED)
         self._hold(raw, payload)
         if self.state is _PASSING:

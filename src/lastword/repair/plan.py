@@ -122,7 +122,11 @@ class Planner:
         is_cut = ending.finish is Finish.LENGTH and ending.cause is not Cause.CONTEXT_WINDOW
         if is_cut or not result.attempt.is_repair:
             return self._after_cut(result, now)
-        if problem is None or problem.meaning.transient or result.attempt.action == "reattach":
+        if problem is None or result.attempt.action == "reattach":
+            return
+        if problem.meaning.transient:
+            if problem.may_blame_cap:
+                self._budget.learn_limit(request.cap, None, problem, self._limits(now))
             return
         is_prefill, upstream = result.attempt.action == "prefill", request.route.upstream
         prompt = self._prompt[0] if self._prompt else None
@@ -203,8 +207,6 @@ class Planner:
         if not (result.is_outage and answer.reply and answer.ending.finish is Finish.INTERRUPTED):
             return None
         is_latest = result.reply is answer.reply or result.attempt.action == "reattach"
-        if not hasattr(result.reader, "cursor"):  # Goes when the readers have it.
-            return None
         if not is_latest or answer.reply.attempt.seam or answer.reply.reader.problem:
             return None
         if path := result.attempt.request.reattachment(answer.reply.reader):
@@ -219,6 +221,8 @@ class Planner:
             raise NoRepair("a tool with effects on the server has run, so nothing is sent twice")
         if obstacle := answer.obstacle:
             raise NoRepair(obstacle)
+        if answer.is_unusable and not answer.can_restart:
+            raise NoRepair('the delivered text cannot be built on. Use delivery="buffered"')
         self._budget.check_requests()
 
     def next(self, answer: Answer, now: float) -> Attempt:
@@ -259,6 +263,7 @@ class Planner:
             deterministic=request.deterministic or self._nearly_whole,
             no_resend=None if budget.outgrows_cuts(cap) else budget.shortage(limit, resends=True),
             prefers_resend=self._policy.on_length == "raise_budget"
+            or answer.is_unusable
             or (not continues and budget.is_worth_resending(cap, limits)),
             usual_size=self._usual_size,
             taken=tuple(self._taken),

@@ -79,7 +79,7 @@ class Splice(Holdback):
             self._drop_held()
         elif kind != IDLE:
             self._hold(b"", payload, with_text=False)
-        if seam.joined and self._unwritten and not self.outlet.holds_all:
+        if seam.joined and self._unwritten and not (self.outlet.holds_all or self._may_be_call):
             self._write("".join(self._unwritten))
         place = seam.joined and kind != FLOW and self.outlet.place_of(payload)
         if kind == CALL or (place and place.phase == "stop"):

@@ -85,7 +85,7 @@ class Hold(Enum):
     LOCKED = auto()
     """Everything is held until the fate is known."""
     ENDED = auto()
-    """An error or the sentinel has come. Clients read no further, so the rest is not judged."""
+    """An error or the sentinel has come. Only content after the sentinel would reopen it."""
 
 
 _P, _W, _L, _E = Hold

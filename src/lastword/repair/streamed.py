@@ -105,6 +105,9 @@ class StreamedAnswer(Answer):
             text_of([self._before, *self._holdback.released_text(), *waiting]), len(written)
         )
 
+    def _before_leak(self, turn: Text, start: int) -> Text:
+        return Text(turn.text[: max(start, turn.delivered)], turn.delivered)
+
     def _written_of_turn(self, holdback: Holdback) -> str:
         return text_of([self._before, *holdback.released_text()])
 

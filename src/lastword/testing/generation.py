@@ -13,6 +13,7 @@ from lastword.testing.script import Fault, thoughts
 Prefill = Literal["honour", "echo", "ignore", "reject"]
 
 _UNCAPPED_THINKING = 256
+_LOST_TOKENS = 9  # An empty answer that costs next to nothing is no fault.
 _UNCAPPED_LOOP = 4096
 _LONGEST_FILLER = 1 << 18
 # At four characters a token, counting from 1 again would get far enough to pass for an echo.
@@ -53,6 +54,8 @@ class Generation(NamedTuple):
         spent = sum(size_of(output.parts) for output in outputs)
         if self.fault and self.fault.kind == "cut" and self.fault.label is not None:
             spent = max(spent, (self.room or 0) * len(outputs))
+        if self.fault and self.fault.kind == "empty":
+            spent = _LOST_TOKENS * len(outputs)
         reasoning = sum(size_of(output.of("reasoning")) for output in outputs)
         for output in outputs:
             for part in output.of("reasoning"):

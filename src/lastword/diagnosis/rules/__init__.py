@@ -61,3 +61,5 @@ RULES = (
 
 COUNT_ONLY_RULES = frozenset({"text_at_cap", "text_at_window", "hidden_cap", "invented_ending"})
 """Under these the label was whole and only a count suggests a cut, so the text may be whole."""
+UNUSABLE_TEXT_RULES = frozenset({"dropped_prompt", "doubled_text", "only_thinking"})
+"""Under these the text is no beginning of the answer, so nothing may be joined to it."""

@@ -18,5 +18,6 @@ DIALECT = Dialect(
     writer=MessagesWriter,
     editor=MessagesEditor(),
     error_body=error_body,
+    needs_event_names=True,
     keep_alive=b'event: ping\ndata: {"type": "ping"}\n\n',
 )

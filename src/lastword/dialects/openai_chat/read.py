@@ -41,8 +41,9 @@ class ChatReader(Reader):
 
     _has_one_choice: bool = False
     _has_deltas: bool = False
-    _renumbers: bool = False
-    """The client tells calls apart by their index alone, as the official SDK does."""
+    _is_for_sdk: bool = False
+    """The client reads nothing but deltas, and tells calls apart by their index alone."""
+    _was_edited: bool = False
     _renumbered: dict[Any, int] | None = None
     """For each index that a server has used twice, the one that its latest call has instead."""
 
@@ -56,10 +57,10 @@ class ChatReader(Reader):
                 return True
             if "text" in first:
                 return False
-        return str(event.get("object")).startswith("chat.completion")
+        return str(event.get("object")).startswith(("chat.completion", "chat.multi_completion"))
 
     def note_request(self, request: "Request") -> None:
-        self._renumbers = self.mends and request.reads_only_events
+        self._is_for_sdk = self.mends and request.stream and request.reads_only_events
         # Some servers number their chunks in the field that is meant for the choice.
         self._has_one_choice = request.stream and request.count == 1
         if self._has_one_choice and self._has_deltas:
@@ -94,8 +95,8 @@ class ChatReader(Reader):
         self.model = self.model or event.get("model")
         self.drops_input |= event.get("system_fingerprint") == "fp_ollama"
         kinds = [self._take_choice(entry) for entry in objects(event.get("choices"))]
-        if self._renumbers and self._renumbered and CALL in kinds:
-            self.mended = [event]
+        if self._was_edited:
+            self.mended, self._was_edited = [event], False
         groq = as_object(event.get("x_groq"))
         if self.note_usage(event.get("usage") or groq.get("usage")) and FLOW not in kinds:
             # Usage alone follows the last content, on servers that send content after the reason.
@@ -135,6 +136,8 @@ class ChatReader(Reader):
             if self._has_deltas and choice.content:
                 return self._take_copy(choice, as_object(message)) if is_last else WAIT
             if delta is None or is_last:
+                if self._is_for_sdk:
+                    entry["delta"], self._was_edited = _as_delta(as_object(message)), True
                 return self._take_message(choice, as_object(message))
         return self._take_message(choice, as_object(delta), is_delta=True)
 
@@ -190,8 +193,8 @@ class ChatReader(Reader):
             key = _unused_key(choice)
             if choice is self.first:
                 self._renumbered = (moved or {}) | {index: key}
-        if self._renumbers and self._renumbered and key != index and choice is self.first:
-            fragment["index"] = key
+        if self._is_for_sdk and self._renumbered and key != index and choice is self.first:
+            fragment["index"], self._was_edited = key, True
         return key
 
     def tokens(self) -> Usage:
@@ -234,6 +237,11 @@ def _take_text(choice: Choice, content: Any) -> bool:
         elif not choice.refuse(part.get("refusal")):
             choice.has_media = True
     return bool(content)
+
+
+def _as_delta(message: Json) -> Json:
+    calls = [{**call, "index": at} for at, call in enumerate(objects(message.get("tool_calls")))]
+    return message | {"tool_calls": calls} if calls else message
 
 
 def _ends_speech(audio: Any) -> bool:
