@@ -15,6 +15,7 @@ BENCHMARKS = {
     "install": [],
     "growth": [],
     "audit": [[*PIP, "pandas", "duckdb"]],
+    "redo": [["bash", ".ci/setup.d/20-models.sh"]],
     "gateway": [["bash", "benchmarks/gateway/setup.sh"]],
     "survival": [],
     "seams": [[*PYTHON, "benchmarks.models"]],
