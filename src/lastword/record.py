@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lastword.ending import Cause, Finish
+from lastword.finishes import Cause, Finish
 
 Action = Literal[
     "first",

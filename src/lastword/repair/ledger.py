@@ -60,9 +60,8 @@ class Ledger(Struct):
         if len(answer.turns) == 1 and all(r.fate is not Fate.LOST_PROMPT for r in results):
             ending = structs.replace(ending, fingerprint=fingerprint(self.request))
         marker = policy.marker if policy.on_incomplete == "mark" else ""
-        usage = self._usage() if len(results) > 1 else None
         with suppress(*WRONG_SHAPE):  # What cannot be edited leaves only the exception.
-            if policy.on_incomplete != "raise" and answer.cut_short(ending, marker, usage):
+            if policy.on_incomplete != "raise" and answer.cut_short(ending, marker, self._usage()):
                 return self._edited(answer, ending, "marked", now)
             answer.abandon(ending)
         return self._edited(answer, ending, "raised", now)
@@ -79,7 +78,11 @@ class Ledger(Struct):
         return list({id(result.reader): result for result in self.results}.values())
 
     def _usage(self) -> Json | None:
-        total: Json | None = reduce(add_usage, (result.usage for result in self._billed()), None)
+        """The sum, in the provider's shape. None if the latest reply's own is all that there is."""
+        billed = [result for result in self._billed() if result.usage]
+        if all(result.reader is self.results[-1].reader for result in billed):
+            return None
+        total: Json = reduce(add_usage, (result.usage for result in billed))
         return total
 
     def totalled(self, ending: Ending, outcome: Outcome, now: float) -> Ending:

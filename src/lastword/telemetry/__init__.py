@@ -14,13 +14,6 @@ record_sinks: list[Callable[[CallRecord], None]] = []
 """Further sinks for every call of the process, whatever its policy."""
 
 
-def is_listening(policy: Policy) -> bool:
-    """Whether any sink would do anything with the record of a whole first answer."""
-    if policy.journal is not None or policy.on_ending is not None or record_sinks:
-        return True
-    return log_lines.log.isEnabledFor(log_lines.LEVELS["whole"]) or otel.is_set_up()
-
-
 def report(ending: Ending, policy: Policy, began_in: Context | None = None) -> None:
     """Called once a call. `ending.record` is what the sinks write.
 

@@ -3,6 +3,7 @@
 The caller has read text that announces those calls, so other calls must not run in their place.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -81,7 +82,7 @@ def _extends(old: BegunCall, new: ToolCall) -> bool:
     if new.raw_arguments.startswith(old.text):
         return True
     if parses(old.text):
-        return bool(loads(old.text) == new.arguments)
+        return _canonical(loads(old.text)) == _canonical(new.arguments)
     # Compared token by token, since white space and escapes may be written another way.
     *whole, last = _TOKEN.findall(old.text) or [""]
     tokens = [
@@ -92,7 +93,12 @@ def _extends(old: BegunCall, new: ToolCall) -> bool:
         return False
     if last[:1] == '"' and not parses(last):
         return tokens[-1][:1] == '"' and _string_so_far(tokens[-1]).startswith(_string_so_far(last))
-    return tokens[-1].startswith(last) or _value(last) == _value(tokens[-1])
+    is_open = old.text.endswith(last)
+    return (is_open and tokens[-1].startswith(last)) or _value(last) == _value(tokens[-1])
+
+
+def _canonical(value: object) -> str:
+    return json.dumps(value, sort_keys=True)  # Python itself takes 1 and true for equal.
 
 
 def _value(token: str) -> object:
