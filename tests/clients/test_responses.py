@@ -18,7 +18,6 @@ STREAM = sse(chunk("Hel"), chunk("lo."), chunk(reason="stop"))
 
 pytestmark = [
     pytest.mark.parametrize("lib", [httpx, httpx2]),
-    pytest.mark.usefixtures("nobody_listens"),
 ]
 
 

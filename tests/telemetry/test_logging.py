@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+import msgspec
 import pytest
 
-from lastword import Policy
+from lastword import Finish, Policy
 from lastword.record import Outcome
 from lastword.telemetry import journal, report
 from tests.telemetry.records import ending_of, record, repaired
@@ -40,6 +41,12 @@ def test_the_first_repair_under_each_label_names_accept(caplog):
         report(ending_of(repaired(label=label)), Policy())
     assert [line.lastword["label"] for line in caplog.records] == ["titles", None, "chat"]
     assert all("add 'length' to Policy.accept" in message for message in caplog.messages)
+
+
+def test_a_repaired_drop_is_never_met_with_advice_to_accept_it(caplog):
+    dropped = msgspec.structs.replace(repaired(), first_finish=Finish.INTERRUPTED)
+    report(ending_of(dropped), Policy())
+    assert "accept" not in caplog.text
 
 
 def test_endless_labels_end_the_warnings(caplog):

@@ -61,6 +61,8 @@ class Holdback:
     def attach(self, reply: Reply) -> None:
         """Takes a response's bytes from their start. A stream may be resumed in a new one."""
         self.reply, self.reader = reply, reply.reader
+        while self.held and not self.held[-1][1]:
+            self.held.pop()  # The start of the event in which the earlier response broke off.
         self._framer: Framer | None = None
         self._head = b""
         self._direct_until = 0

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from lastword.ending import summary_of
+from lastword.ending import Finish, summary_of
 from lastword.record import CallRecord, Outcome
 from lastword.telemetry.seen import Seen
 
@@ -33,7 +33,8 @@ def write(record: CallRecord) -> None:
     # With no handler at all, logging would print warnings to standard error by itself.
     if log.isEnabledFor(level) and log.hasHandlers():
         _log(level, record, "%s: %s", record.outcome, _story(record))
-    if len(record.attempts) > 1 and _repaired_labels.is_new(record.label):
+    was_cut = len(record.attempts) > 1 and record.first_finish is Finish.LENGTH
+    if was_cut and _repaired_labels.is_new(record.label):
         _log(
             logging.WARNING,
             record,

@@ -10,14 +10,6 @@ from lastword.record import CallRecord
 _TRACE, _METRICS = "opentelemetry.trace", "opentelemetry.metrics"
 
 
-def is_set_up() -> bool:
-    return "opentelemetry" in sys.modules and not (
-        _provider(_TRACE, "get_tracer_provider")
-        is _provider(_METRICS, "get_meter_provider")
-        is None
-    )
-
-
 def export(ending: Ending, record: CallRecord, began_in: Context | None) -> None:
     if "opentelemetry" not in sys.modules:
         return
