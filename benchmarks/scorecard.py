@@ -196,7 +196,7 @@ def score(routes=tuple(sdks.DIALECT_ROUTES), *, guard=True, asynchronous=False, 
     """
     cells, urls = [], {}
     with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
-        fake = stack.enter_context(FakeProvider(strict=True))
+        fake = stack.enter_context(FakeProvider(strict=True, chunk=16))
         loop = stack.enter_context(asyncio.Runner()) if asynchronous else None
 
         def client_for(route, fields):

@@ -49,7 +49,9 @@ def installed(uv, folder, *requirements):
     return run
 
 
-@pytest.mark.parametrize("extra", ["", *COMMANDS])
+@pytest.mark.parametrize(
+    "extra", ["", *(pytest.param(name, marks=pytest.mark.slow) for name in COMMANDS)]
+)
 def test_each_extra_alone(uv, wheel, tmp_path, extra):
     run = installed(uv, tmp_path, f"{wheel}[{extra}]" if extra else wheel)
     assert run("lastword", "diagnose", "response.json").returncode == 0

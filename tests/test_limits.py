@@ -69,6 +69,7 @@ post(endless(delta(call % (b"a" * 2000)) * 30), True)""",
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 @pytest.mark.parametrize("name", CASES)
 def test_refused_within_the_caps(name):

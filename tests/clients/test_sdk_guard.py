@@ -65,6 +65,7 @@ def test_a_whole_answer_takes_the_same_one_request(fake, run, route, asynchronou
 
 @every_way
 def test_cut_answers_are_repaired(fake, run, route, asynchronous):
+    fake.chunk = 24  # Some SDKs take milliseconds to parse an event.
     client = make_client(route, fake.url, guard=True, asynchronous=asynchronous)
     for stream, fault in [(False, "cut"), (False, "disconnect"), (True, "cut"), (True, "reset")]:
         fake.clear()

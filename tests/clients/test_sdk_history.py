@@ -47,7 +47,8 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def provider():
-    with FakeProvider(strict=True) as provider:
+    # Few events, since some SDKs take milliseconds to parse one.
+    with FakeProvider(strict=True, chunk=24) as provider:
         provider.clients = {}
         yield provider
 
