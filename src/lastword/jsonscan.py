@@ -118,6 +118,10 @@ class Scanner:
         return self.expects is Expect.REST_OF_STRING
 
     @property
+    def in_quotes(self) -> bool:
+        return self.in_string or self.expects is Expect.REST_OF_KEY
+
+    @property
     def documents(self) -> list[Child]:
         return self.frames[0].children
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from lastword.checks.structured.answer import Answer
-from lastword.checks.structured.faults import Fault, render
 from lastword.checks.structured.schemas import validator_for
-from lastword.checks.structured.strict_json import checked
 from lastword.checks.whole import require_whole
 from lastword.errors import InvalidOutput
+from lastword.validation.faults import Fault, render
+from lastword.validation.strict_json import checked
 
 __all__ = ["Answer", "validated"]
 

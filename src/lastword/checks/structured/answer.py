@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 
 from lastword.checks.inputs import Examination
-from lastword.checks.structured.faults import Fault
 from lastword.checks.structured.repeated_keys import with_repeated_keys
-from lastword.checks.structured.strict_json import require_size, too_deep
 from lastword.diagnosis.evidence import Evidence
 from lastword.dialects.reader import Call, Choice, Reader
 from lastword.ending import Ending, ToolCall
 from lastword.jsontext import parses
 from lastword.modeltext import after_thinking
+from lastword.validation.faults import Fault
+from lastword.validation.strict_json import require_size, too_deep
 
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?:[A-Za-z][\w+-]*+[ \t]*+\r?\n|(?i:json)\b)?")
 # A caller's dict may hold what no wire does, such as a Decimal from a database.

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import inspect
 
 from lastword.checks.structured.by_pydantic import PydanticValidator
-from lastword.checks.structured.faults import OWN_CHECK, Fault, Step, crash
-from lastword.checks.structured.trees import nodes
+from lastword.validation.faults import OWN_CHECK, Fault, Step, crash
+from lastword.validation.trees import nodes
 
 _PLACE = re.compile(r"`(key` in `)?\$(.*)`")
 _STEP = re.compile(r"\[(\d{1,7})\]|\[\.\.\.\]|\.([^.\[]+)")

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from lastword.checks.structured.faults import OWN_CHECK, Fault, Step, crash
-from lastword.checks.structured.trees import nodes
 from lastword.jsontext import loads
+from lastword.validation.faults import OWN_CHECK, Fault, Step, crash
+from lastword.validation.trees import nodes
 
 # The parts of pydantic's messages that come from the schema, or are only a count.
 _SAFE_CONTEXT = {

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lastword.checks.structured.trees import nodes
 from lastword.framing import framer_for
 from lastword.limits import LIMITS
+from lastword.validation.trees import nodes
 
 
 class _Repeating(dict[str, Any]):

@@ -1,12 +1,13 @@
 """Chooses the library that validates a schema, so that none of its constraints is ignored."""
 
 import dataclasses
-import json
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, Literal, Protocol, get_args, get_origin, get_type_hints
 
 import msgspec
+
+from lastword.validation import json_schema_validator
 
 _EXPECTED = (
     "schema must be a type (a pydantic model, msgspec struct, dataclass, TypedDict or a typing form"
@@ -27,11 +28,7 @@ def validator_for(schema: Any) -> Validator:
     if isinstance(schema, type):
         return _for_cached_type(schema, "")
     if isinstance(schema, Mapping | bool):
-        try:
-            text = json.dumps(schema, allow_nan=False, default=dict)
-        except (TypeError, ValueError):
-            raise ValueError("The JSON Schema holds something that is not JSON.") from None
-        return _for_json_schema(text)
+        return json_schema_validator(schema)
     if type(schema).__module__ not in _TYPING_MODULES:
         raise TypeError(f"{_EXPECTED}, not an instance of {type(schema).__name__}.")
     try:
@@ -40,13 +37,6 @@ def validator_for(schema: Any) -> Validator:
         return _for_type(schema)
     # `A | B` equals `B | A`, although the first match wins.
     return _for_cached_type(schema, repr(schema))
-
-
-@lru_cache(maxsize=256)
-def _for_json_schema(text: str) -> Validator:
-    from lastword.checks.structured.by_json_schema import JsonSchemaValidator
-
-    return JsonSchemaValidator(json.loads(text))
 
 
 @lru_cache(maxsize=256)

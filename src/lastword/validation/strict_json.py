@@ -11,8 +11,8 @@ from itertools import accumulate
 
 import msgspec
 
-from lastword.checks.structured.faults import Fault, Step
 from lastword.limits import MIB
+from lastword.validation.faults import Fault, Step
 
 MAX_SIZE = 16 * MIB
 MAX_DEPTH = 200

@@ -11,9 +11,9 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from lastword.checks.structured.faults import Fault, Step, crash
-from lastword.checks.structured.stack import EndlessReference, on_any_stack
-from lastword.checks.structured.trees import nodes
+from lastword.validation.faults import Fault, Step, crash
+from lastword.validation.stack import EndlessReference, on_any_stack
+from lastword.validation.trees import nodes
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _WRAPPERS = ("schema", "json_schema", "input_schema", "inputSchema", "parameters", "function")

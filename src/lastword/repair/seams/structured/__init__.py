@@ -1,0 +1,134 @@
+"""Chooses how to ask for the rest of cut JSON: a document, JSON Lines, or a call's arguments.
+
+A model that is shown all of the cut text can pass the seam by copying, and may take half a word
+for a whole one. So a try either withholds the last word, which the model must then predict, or
+shows it, and the reply must then go on from it.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from lastword.policy import Way
+from lastword.repair.seams.base import Continuation, Cut, Means
+from lastword.repair.seams.structured import wording
+from lastword.repair.seams.structured.anchor import Level, anchor_for
+from lastword.repair.seams.structured.joins import DocumentSeam, JsonSeam, PrefillSeam
+from lastword.repair.seams.structured.place import Place, document_start
+from lastword.repair.seams.structured.remainder import Terms
+from lastword.repair.seams.structured.validity import can_be_checked
+
+_VERY_SHORT = 24  # characters that a second answer is likely to begin with as well
+
+
+class LastWord(Enum):
+    """What a try does with the last word of the cut text."""
+
+    PREDICT = auto()
+    SHOW = auto()
+    DROP = auto()
+
+
+def place_of(cut: Cut) -> Place | None:
+    """The scan of the text, if it is JSON as far as it goes."""
+    start = document_start(cut.text, was_asked_for=cut.schema is not None)
+    if start is None:
+        return None
+    earlier = cut.previous.terms.place if isinstance(cut.previous, JsonSeam) else None
+    place = Place(cut.text, start, earlier)
+    return place if place.is_sound and not (place.has_lines and cut.schema is not None) else None
+
+
+def choose(cut: Cut, means: Means, place: Place | None = None) -> Continuation | None:
+    """The next try at the rest, or None when no safe way is left."""
+    if (place := place or place_of(cut)) is None or not can_be_checked(cut.schema):
+        return None
+    drops_format = isinstance(cut.previous, JsonSeam) and cut.previous.drops_format
+    untried = list(means.failed)
+    for way in _ways(cut, means, place, drops_format):
+        if way in untried:
+            untried.remove(way)
+        elif way == "prefill" and (prefill := _prefill(cut, place, means, drops_format)):
+            return prefill
+        elif way == "parts":
+            tries = _tries(cut, means, place)
+            return _parts(cut, place, tries[means.failed.count("parts")], drops_format)
+        elif way == "replay":
+            terms = Terms(place, len(cut.text), cut.schema, cut.prompt)
+            return Continuation(
+                way, terms.kept, None, None, DocumentSeam(terms, drops_format=drops_format)
+            )
+    return None
+
+
+def _ways(cut: Cut, means: Means, place: Place, drops_format: bool) -> Iterator[Way]:
+    """Every try in order of merit."""
+    is_short = place.end - place.start <= _VERY_SHORT
+    ways: list[Way] = ["prefill"] * (1 if cut.schema is None or drops_format else 2)
+    ways += ["parts"] * len(_tries(cut, means, place))
+    is_likely = cut.delivered and (is_short or means.deterministic)
+    ways.insert(0 if is_likely and is_short else ways.index("parts") if is_likely else 9, "replay")
+    return (way for way in ways if way in means.ways)
+
+
+def _tries(cut: Cut, means: Means, place: Place) -> list[LastWord]:
+    word = place.word
+    if word.promises_more or not word.text:
+        return [LastWord.SHOW, LastWord.PREDICT]
+    if place.is_closed and not place.has_lines:
+        return [LastWord.PREDICT, LastWord.PREDICT]
+    is_likely = means.deterministic or word.text in cut.prompt
+    if not word.may_be_half:
+        ends_list = "]" in cut.text[word.end :]
+        tries = [LastWord.PREDICT, LastWord.SHOW]
+        return tries if is_likely or ends_list else tries[::-1]
+    if cut.delivered > word.start:
+        return [LastWord.PREDICT, LastWord.SHOW]
+    in_prose = cut.text[word.start - 1] == " " and place.scanned_to(word.start).in_string
+    if in_prose and not is_likely:
+        return [LastWord.DROP, LastWord.PREDICT]
+    return [LastWord.PREDICT, LastWord.SHOW, LastWord.DROP]
+
+
+def _parts(cut: Cut, place: Place, last_word: LastWord, drops_format: bool) -> Continuation:
+    word, shows = place.word, last_word is LastWord.SHOW
+    scanner = place.scanned_to(place.end if shows else word.start)
+    anchor = anchor_for(place, scanner)
+    kept = word.start if last_word is LastWord.DROP else max(place.end, cut.delivered)
+    is_open = scanner.in_quotes or bool(scanner.unread)
+    may_end = not is_open or (shows and word.may_be_half and _is_whole_word(word.text, cut.prompt))
+    terms = Terms(
+        place,
+        kept,
+        cut.schema,
+        cut.prompt,
+        anchor,
+        must_add=last_word is not LastWord.PREDICT and anchor.level is not Level.STRING,
+        may_end_value=last_word is LastWord.PREDICT or may_end,
+    )
+    return Continuation(
+        "parts",
+        kept,
+        wording.closed(place, scanner, anchor),
+        wording.instruction(place, scanner, anchor, cut.schema, cut.tool),
+        DocumentSeam(terms, scanner, drops_format=drops_format),
+    )
+
+
+def _is_whole_word(word: str, prompt: str) -> bool:
+    """Whether the prompt has this word, and none that begins with it."""
+    endings = re.findall(rf"(?<!\w){re.escape(word)}(\w|[.,]\d|)", prompt)
+    return word in ("true", "false", "null") or (bool(endings) and not any(endings))
+
+
+def _prefill(cut: Cut, place: Place, means: Means, drops_format: bool) -> Continuation | None:
+    """The prefill stops at the end of a word, since a model cannot go on from half a token."""
+    word = place.word
+    sent = place.end_of_word_before(word.end if word.promises_more else word.start)
+    if sent is None:
+        return None
+    can_drop = word.may_be_half and cut.delivered <= word.start and sent < word.start
+    kept = word.start if can_drop else max(place.end, cut.delivered)
+    drops_format = cut.schema is not None and (drops_format or "prefill" in means.failed)
+    seam = PrefillSeam(Terms(place, kept, cut.schema, cut.prompt), sent, drops_format=drops_format)
+    return Continuation("prefill", kept, cut.text[:sent], None, seam, drops_format)

@@ -1,0 +1,92 @@
+"""The turns that ask for the rest of a document in the same shape."""
+
+import json
+from collections.abc import Sequence
+
+from lastword.jsonscan import Frame, Scanner
+from lastword.jsontext import Json
+from lastword.modeltext import after_thinking
+from lastword.repair.seams.structured.anchor import Anchor, Level
+from lastword.repair.seams.structured.place import Place
+
+MADE_CALLS = "You have made these calls. Do not make them again:\n"
+BEFORE_ARGUMENTS = " was cut off after these arguments:\n"
+BEFORE_OVERLAP = "after it:\n"
+BEFORE_NEXT = "\nThe next one begins: "
+BEFORE_WHOLE = "Your JSON must begin exactly like this, and go on from there:\n"
+
+
+def closed(place: Place, scanner: Scanner, anchor: Anchor) -> str | None:
+    """The answer up to the end of the overlap, with its brackets closed: the assistant's turn."""
+    if anchor.level is Level.WHOLE:
+        return None
+    closers = "".join(frame.closer for frame in scanner.frames[anchor.depth :: -1])
+    quote = '"' if anchor.level is Level.STRING else ""
+    fence = "\n```" if place.is_fenced else ""
+    return after_thinking(place.text[: anchor.end]).lstrip() + quote + closers + fence
+
+
+def instruction(
+    place: Place, scanner: Scanner, anchor: Anchor, schema: Json | None, tool: str | None
+) -> str:
+    shown = place.text[anchor.end : scanner.position].strip(", \r\n\t")
+    if anchor.level is Level.WHOLE:
+        return (f"Call {tool}. " if tool else "") + BEFORE_WHOLE + shown
+    frames = scanner.frames[: anchor.depth + 1]
+    outer = frames if anchor.level is Level.STRING else frames[:-1]
+    name = _name(outer)
+    again = f"Call {tool} again" if tool else "Reply in the same format"
+    sentences = [f"{name[0].upper()}{name[1:]} is not finished. {again} with the rest of it."]
+    for depth, frame in enumerate(outer):
+        if frame.closer != "}" and frame.children:
+            sentences.append(
+                f"Begin {_name(outer[:depth])} with the unfinished entry, and go on to its end."
+            )
+    if _has_later_fields(frames, schema):
+        sentences.append("Later fields are about the whole answer, both parts together.")
+    sentences.append(_start(anchor, name, frames[-1]))
+    has_begun = anchor.level is not Level.STRING and _says_something(scanner, anchor, shown)
+    return " ".join(sentences) + (BEFORE_NEXT + shown if has_begun else "")
+
+
+def _start(anchor: Anchor, name: str, frame: Frame) -> str:
+    if anchor.level is Level.STRING:
+        start = f"{name} must start with this text, unchanged, followed by all that comes "
+    elif anchor.level is Level.MEMBERS and not anchor.quote:
+        return f"Leave the fields up to {_quoted(frame.children[-1].key)} empty, and go on."
+    elif anchor.count > 1:
+        start = f"Start {name} with this run of entries, unchanged, followed by all that come "
+    else:
+        start = f"The first entry of {name} must be this one, unchanged, followed by all that come "
+    return start + BEFORE_OVERLAP + anchor.quote
+
+
+def _name(outer: Sequence[Frame]) -> str:
+    """What to call the value that is open inside these frames."""
+    if not outer:
+        return "the list of lines"
+    if outer[-1].key is not None:
+        return _quoted(outer[-1].key)
+    return "the JSON" if len(outer) == 1 else "the last inner entry"
+
+
+def _quoted(key: str | None) -> str:
+    return json.dumps(key, ensure_ascii=False)
+
+
+def _has_later_fields(frames: Sequence[Frame], schema: Json | None) -> bool:
+    if len(frames) < 2 or frames[1].closer != "}":
+        return False
+    if not isinstance(properties := (schema or {}).get("properties"), dict):
+        return True
+    return bool(properties.keys() - {frames[1].key} - {child.key for child in frames[1].children})
+
+
+def _says_something(scanner: Scanner, anchor: Anchor, shown: str) -> bool:
+    """Whether what follows the overlap holds more than the keys that every record has."""
+    inner = scanner.frames[anchor.depth + 1 :]
+    if scanner.in_string and scanner.position > scanner.string_start:
+        return True
+    is_open_scalar = bool(scanner.unread) or (not inner and len(shown) > 1)
+    is_new_key = anchor.level is Level.MEMBERS and len(shown) > 1
+    return is_open_scalar or is_new_key or any(frame.children for frame in inner)
