@@ -1,7 +1,9 @@
 """The bases of every dialect's editor of buffered answers. They change bodies in place."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from lastword.ending import ToolCall
 from lastword.jsontext import Json, dig, objects
 
 Location = tuple[str | int, ...]
@@ -32,6 +34,13 @@ class Editor:
         for *parent, key in self.CALLS:
             if isinstance(holder := dig(body, *parent), dict):
                 holder.pop(key, None)
+
+    def call_entry(self, call: ToolCall) -> Json:
+        raise NotImplementedError
+
+    def add_calls(self, body: Json, calls: Sequence[ToolCall]) -> None:
+        """Gives a body without calls these whole ones."""
+        put(body, self.CALLS[0], [self.call_entry(call) for call in calls])
 
     def drop_unanswered(self, body: Json) -> None:
         """Drops the server's own calls that have no result, which no history may hold."""
@@ -86,6 +95,11 @@ class PartsEditor(Editor):
         emptied = _drop_text([held for held in inner if _is_visible_text(held)], count)
         # An empty text part is not valid history. The first one takes the text that follows.
         put(body, self.PARTS, [part for part in parts if id(part) not in emptied[:-1]])
+
+    def add_calls(self, body: Json, calls: Sequence[ToolCall]) -> None:
+        if self.CALLS:
+            return super().add_calls(body, calls)
+        put(body, self.PARTS, [*self.parts(body), *map(self.call_entry, calls)])
 
     def drop_calls(self, body: Json) -> None:
         super().drop_calls(body)

@@ -36,12 +36,17 @@ def tool_names(request: Request) -> frozenset[str]:
     return frozenset(tool["name"] for tool in _tools(request))
 
 
+def tool_parameters(request: Request, name: str) -> Json:
+    """The schema of a tool's arguments, as the request spells it."""
+    found = (
+        dig(tool, *place) for tool in _tools(request) if tool["name"] == name for place in _SCHEMA
+    )
+    return next((schema for schema in found if isinstance(schema, dict)), {})
+
+
 def required_arguments(request: Request, name: str) -> list[str]:
-    for tool in _tools(request):
-        if tool["name"] == name:
-            required = next(filter(None, (dig(tool, *place, "required") for place in _SCHEMA)), [])
-            return [key for key in required if type(key) is str] if type(required) is list else []
-    return []
+    required = tool_parameters(request, name).get("required")
+    return [key for key in required if type(key) is str] if type(required) is list else []
 
 
 def _tools(request: Request) -> Iterator[Json]:

@@ -6,15 +6,15 @@ from lastword.dialects.request import Request, fields_named
 from lastword.dialects.request_facts import tool_parameters
 from lastword.jsontext import Json, dig, loads, objects, parses
 
-_GEMINI = [
-    f"{config}.{name}"
-    for config in ("generationConfig", "generation_config")
-    for name in (
-        "responseJsonSchema response_json_schema responseSchema response_schema "
-        "responseFormat response_format"
-    ).split()
-]
-_BESIDE_FORMAT = fields_named(" ".join([*_GEMINI, "response_format"]))
+_IN_CONFIG = "responseJsonSchema response_json_schema responseSchema response_schema responseFormat"
+_BESIDE_FORMAT = (
+    *(
+        (config, name)
+        for config in ("generationConfig", "generation_config")
+        for name in (*_IN_CONFIG.split(), "response_format")
+    ),
+    ("response_format",),
+)
 _IN_FORMAT = fields_named(
     "json_schema.schema schema json_schema structure.jsonSchema.schema text.schema"
 )

@@ -5,8 +5,10 @@ rewrite the events of a later attempt so that they read as more of the same stre
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from lastword.ending import ToolCall
 from lastword.framing import DONE, Event
 from lastword.jsontext import Json, dig
 
@@ -22,6 +24,8 @@ class Writer:
     """Clients may read no further than the event that has the reason."""
     has_blocks: ClassVar[bool] = False
     """If not, the stream's first event is all that the writer needs to have seen."""
+    writes_calls: ClassVar[bool] = False
+    """Whether the API shows a call's arguments as they come, so that one can be joined."""
 
     def __init__(self, id: str = "", model: str = "") -> None:
         self.id = id
@@ -119,6 +123,17 @@ class Writer:
 
     def is_closing(self, event: Event) -> bool:
         return event == DONE
+
+    def end_with_calls(self, calls: Sequence[ToolCall], reason: str, reply_id: str) -> None:
+        """Ends the stream with whole calls that no one reply had. `reply_id` is the last one's."""
+        if not self.started:
+            self.start()
+        for position, call in enumerate(calls):
+            self._call(position, call)
+        self.end(reason)
+
+    def _call(self, position: int, call: ToolCall) -> None:
+        raise NotImplementedError
 
     def forbid_resuming(self, reason: str) -> None:
         """Keeps an SDK that holds a checkpoint from swallowing our error and repeating text."""

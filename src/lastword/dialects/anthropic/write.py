@@ -5,6 +5,7 @@ from itertools import chain
 from lastword.dialects.anthropic.read import is_server_call
 from lastword.dialects.body import PartsEditor
 from lastword.dialects.writer import BlockType, BlockWriter, Place
+from lastword.ending import ToolCall
 from lastword.framing import Event
 from lastword.jsontext import Json, dig
 
@@ -20,9 +21,14 @@ def error_body(status: int, code: str, message: str) -> Json:
     return {"type": "error", "error": {"type": code, "message": message}}
 
 
+def _tool_use(call: ToolCall) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+
+
 class MessagesWriter(BlockWriter):
     CUT = "max_tokens"
     FILTERED = "refusal"
+    writes_calls = True
 
     def __init__(self, id: str = "", model: str = "") -> None:
         super().__init__(id, model)
@@ -99,6 +105,10 @@ class MessagesWriter(BlockWriter):
     def text_delta(self, index: int, text: str) -> None:
         self.delta(index, {"type": "text_delta", "text": text})
 
+    def _call(self, position: int, call: ToolCall) -> None:
+        self.start_block(index := self.new_block(), {**_tool_use(call), "input": {}})
+        self.delta(index, {"type": "input_json_delta", "partial_json": call.raw_arguments})
+
     def stop_block(self, index: int) -> None:
         self.emit({"type": "content_block_stop", "index": index})
 
@@ -118,6 +128,9 @@ class MessagesEditor(PartsEditor):
 
     def is_call(self, part: Json) -> bool:
         return part.get("type") == "tool_use"
+
+    def call_entry(self, call: ToolCall) -> Json:
+        return _tool_use(call)
 
     def text_holder(self, part: Json) -> Json | None:
         return None if part.get("citations") else super().text_holder(part)

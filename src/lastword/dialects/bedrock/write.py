@@ -3,6 +3,7 @@
 from lastword.dialects.bedrock.read import is_for_caller
 from lastword.dialects.body import PartsEditor
 from lastword.dialects.writer import BlockType, BlockWriter, Place
+from lastword.ending import ToolCall
 from lastword.jsontext import Json, dig
 
 
@@ -15,6 +16,7 @@ class ConverseWriter(BlockWriter):
     FILTERED = "content_filtered"
     USAGE_IN_EVENT = ("metadata", "usage")
     implicit_starts = True
+    writes_calls = True
 
     def locate(self, event: Json) -> Place | None:
         name, body = next(iter(event.items()), ("", None))
@@ -47,6 +49,11 @@ class ConverseWriter(BlockWriter):
     def text_delta(self, index: int, text: str) -> None:
         self.delta(index, {"text": text})
 
+    def _call(self, position: int, call: ToolCall) -> None:
+        index, start = self.new_block(), {"toolUse": {"toolUseId": call.id, "name": call.name}}
+        self.emit({"contentBlockStart": {"contentBlockIndex": index, "start": start}})
+        self.delta(index, {"toolUse": {"input": call.raw_arguments}})
+
     def stop_block(self, index: int) -> None:
         self.emit({"contentBlockStop": {"contentBlockIndex": index}})
 
@@ -65,6 +72,9 @@ class ConverseEditor(PartsEditor):
 
     def is_call(self, part: Json) -> bool:
         return is_for_caller(part)
+
+    def call_entry(self, call: ToolCall) -> Json:
+        return {"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.arguments}}
 
     def text_part(self, text: str) -> Json:
         return {"text": text}

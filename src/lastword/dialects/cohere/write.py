@@ -1,7 +1,9 @@
 """Writes Cohere chat events, and edits buffered responses."""
 
 from lastword.dialects.body import Editor, PartsEditor, put
+from lastword.dialects.openai_chat.write import function_call
 from lastword.dialects.writer import BlockWriter, Place, Writer
+from lastword.ending import ToolCall
 from lastword.framing import DONE
 from lastword.jsontext import Json, dig
 
@@ -30,6 +32,7 @@ class CohereWriter(_ReasonInError, BlockWriter):
     CUT = "MAX_TOKENS"
     FILTERED = "ERROR"
     USAGE_IN_EVENT = ("delta", "usage")
+    writes_calls = True
 
     def locate(self, event: Json) -> Place | None:
         index, content = event.get("index"), dig(event, "delta", "message", "content")
@@ -67,6 +70,16 @@ class CohereWriter(_ReasonInError, BlockWriter):
     def text_delta(self, index: int, text: str) -> None:
         self.content("content-delta", index, {"text": text})
 
+    def _call(self, position: int, call: ToolCall) -> None:
+        self.close_dangling()
+        opened = function_call(call, "")
+        arguments = {"function": {"arguments": call.raw_arguments}}
+        for kind, entry in (("tool-call-start", opened), ("tool-call-delta", arguments)):
+            self.emit(
+                {"type": kind, "index": position, "delta": {"message": {"tool_calls": entry}}}
+            )
+        self.emit({"type": "tool-call-end", "index": position})
+
     def stop_block(self, index: int) -> None:
         self.emit({"type": "content-end", "index": index})
 
@@ -84,6 +97,9 @@ class CohereEditor(PartsEditor):
     PARTS = ("message", "content")
     REASON = ("finish_reason",)
     CALLS = (("message", "tool_calls"),)
+
+    def call_entry(self, call: ToolCall) -> Json:
+        return function_call(call, call.raw_arguments)
 
     def merge(self, earlier: Json, later: Json, added: str | None) -> None:
         super().merge(earlier, later, added)

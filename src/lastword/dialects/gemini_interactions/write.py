@@ -1,8 +1,11 @@
 """Writes interaction events, and edits buffered interactions."""
 
+from collections.abc import Sequence
+
 from lastword.dialects.body import PartsEditor
 from lastword.dialects.gemini_interactions.read import RUNNING
 from lastword.dialects.writer import BlockType, BlockWriter, Place
+from lastword.ending import ToolCall
 from lastword.framing import DONE
 from lastword.jsontext import Json, dig, objects
 
@@ -13,11 +16,16 @@ def error_body(status: int, code: str, message: str) -> Json:
     return {"error": {"code": code, "message": message}}
 
 
+def _function_call(call: ToolCall) -> Json:
+    return {"type": "function_call", "id": call.id, "name": call.name, "arguments": call.arguments}
+
+
 class InteractionsWriter(BlockWriter):
     CUT = "incomplete"
     FILTERED = "failed"
     USAGE_IN_EVENT = ("interaction", "usage")
     reason_is_last = True
+    writes_calls = True
 
     def locate(self, event: Json) -> Place | None:
         index = event.get("index")
@@ -70,6 +78,15 @@ class InteractionsWriter(BlockWriter):
     def text_delta(self, index: int, text: str) -> None:
         self.delta(index, {"text": text, "type": "text"})
 
+    def end_with_calls(self, calls: Sequence[ToolCall], reason: str, reply_id: str) -> None:
+        self.end_under({"id": self.id}, last := {"id": reply_id})
+        self.id = last["id"] or self.id
+        super().end_with_calls(calls, reason, reply_id)
+
+    def _call(self, position: int, call: ToolCall) -> None:
+        self.start_step(index := self.new_block(), {**_function_call(call), "arguments": {}})
+        self.delta(index, {"type": "arguments_delta", "arguments": call.raw_arguments})
+
     def stop_block(self, index: int) -> None:
         self.emit({"index": index, "event_type": "step.stop"})
 
@@ -92,6 +109,9 @@ class InteractionsEditor(PartsEditor):
 
     def is_call(self, part: Json) -> bool:
         return part.get("type") == "function_call"
+
+    def call_entry(self, call: ToolCall) -> Json:
+        return _function_call(call)
 
     def text_part(self, text: str) -> Json:
         return {"type": "model_output", "content": [super().text_part(text)]}

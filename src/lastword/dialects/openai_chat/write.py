@@ -1,9 +1,11 @@
 """Writes chat completion chunks, and edits buffered completions."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from lastword.dialects.body import Editor, put
 from lastword.dialects.writer import Writer
+from lastword.ending import ToolCall
 from lastword.framing import DONE
 from lastword.jsontext import Json, dig, objects
 
@@ -16,13 +18,21 @@ def error_body(status: int, code: str, message: str) -> Json:
     return {"error": {"message": message, "type": code, "param": None, "code": code}}
 
 
+def function_call(call: ToolCall, arguments: str) -> Json:
+    function = {"name": call.name, "arguments": arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
 class ChatWriter(Writer):
     CUT = "length"
     FILTERED = "content_filter"
+    writes_calls = True
     OBJECT: ClassVar[str] = "chat.completion.chunk"
 
     created = 0
     _identified = False
+    _has_one_function = False
+    """The request has the older `functions`, and not `tools`."""
 
     def sent(self, event: Json) -> None:
         super().sent(event)
@@ -61,6 +71,17 @@ class ChatWriter(Writer):
     def _text(self, text: str) -> None:
         self.chunk([self.choice(text)])
 
+    def end_with_calls(self, calls: Sequence[ToolCall], reason: str, reply_id: str) -> None:
+        self._has_one_function = reason == "function_call"
+        super().end_with_calls(calls, reason, reply_id)
+
+    def _call(self, position: int, call: ToolCall) -> None:
+        entry = function_call(call, call.raw_arguments)
+        delta: Json = {"tool_calls": [{"index": position, **entry}]}
+        if self._has_one_function:
+            delta = {"function_call": entry["function"]}
+        self.chunk([{**self.choice(None), "delta": delta}])
+
     def _end(self, reason: str) -> None:
         self.chunk([self.choice(None, reason)], **({"usage": self.usage} if self.usage else {}))
         self.emit(DONE)
@@ -71,6 +92,14 @@ class ChatEditor(Editor):
     REASON = ("choices", 0, "finish_reason")
     CALLS = ((*_MESSAGE, "tool_calls"), (*_MESSAGE, "function_call"))
     CHOICES = "choices"
+
+    def call_entry(self, call: ToolCall) -> Json:
+        return function_call(call, call.raw_arguments)
+
+    def add_calls(self, body: Json, calls: Sequence[ToolCall]) -> None:
+        if dig(body, *self.REASON) != "function_call":
+            return super().add_calls(body, calls)
+        put(body, self.CALLS[1], self.call_entry(calls[0])["function"])
 
     def append_text(self, body: Json, text: str) -> None:
         content = dig(body, *self.TEXT)

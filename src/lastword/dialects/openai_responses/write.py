@@ -7,12 +7,13 @@ OpenAI binds a reasoning item to the id of the item after it, and rejects a hist
 without the other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from lastword.dialects.body import PartsEditor
 from lastword.dialects.openai_responses.read import ENDINGS, TEXT_DELTA, is_for_caller, key_of
 from lastword.dialects.writer import BlockType, BlockWriter, Place
+from lastword.ending import ToolCall
 from lastword.framing import Event
 from lastword.jsontext import Json, dig, objects
 
@@ -28,6 +29,13 @@ def output_text(text: str) -> Json:
 
 def message(id: str, content: list[Json], status: str = "completed") -> Json:
     return {"id": id, "type": "message", "status": status, "content": content, "role": "assistant"}
+
+
+def _function_call(call: ToolCall) -> Json:
+    """Under an item id of its own, to which no reasoning is bound."""
+    id = f"fc_{str(call.id).removeprefix('call_')}"[:_LONGEST_ID]
+    named = {"call_id": call.id, "name": call.name, "arguments": call.raw_arguments}
+    return {"id": id, "type": "function_call", "status": "completed", **named}
 
 
 def set_reason(response: Json, reason: str) -> None:
@@ -73,6 +81,7 @@ class ResponsesWriter(BlockWriter):
     CUT = "max_output_tokens"
     FILTERED = "content_filter"
     USAGE_IN_EVENT = ("response", "usage")
+    writes_calls = True
 
     def __init__(self, id: str = "", model: str = "") -> None:
         super().__init__(id, model)
@@ -203,6 +212,27 @@ class ResponsesWriter(BlockWriter):
             self.emit({"type": _PART_ADDED, **self.in_part(index), "part": output_text("")})
         self.emit({"type": TEXT_DELTA, **self.in_part(index), "delta": text, "logprobs": []})
 
+    def end_with_calls(self, calls: Sequence[ToolCall], reason: str, reply_id: str) -> None:
+        if not self.started:
+            self.start()
+        self.end_under(self.response, last := {"id": reply_id or self.response.get("id")})
+        self.response = {**self.response, **last}
+        super().end_with_calls(calls, reason, reply_id)
+
+    def _call(self, position: int, call: ToolCall) -> None:
+        index, item, kind = (
+            self.new_block(),
+            _function_call(call),
+            "response.function_call_arguments",
+        )
+        place = {"item_id": item["id"], "output_index": index}
+        self.add_item(index, {**item, "arguments": "", "status": "in_progress"})
+        self.emit({"type": f"{kind}.delta", **place, "delta": call.raw_arguments})
+        self.emit(
+            {"type": f"{kind}.done", **place, "name": call.name, "arguments": item["arguments"]}
+        )
+        self.emit({"type": DONE, "output_index": index, "item": item})
+
     def stop_block(self, index: int) -> None:
         is_text = self.open[index] == "text"
         if is_text and self._part is not None:
@@ -244,6 +274,9 @@ class ResponsesEditor(PartsEditor):
 
     def is_call(self, part: Json) -> bool:
         return is_for_caller(part)
+
+    def call_entry(self, call: ToolCall) -> Json:
+        return _function_call(call)
 
     def text_part(self, text: str) -> Json:
         return message("msg_incomplete", [output_text(text)], "incomplete")

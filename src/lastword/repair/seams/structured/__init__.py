@@ -8,9 +8,10 @@ shows it, and the reply must then go on from it.
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
+from typing import NamedTuple
 
 from lastword.policy import Way
-from lastword.repair.seams.base import Continuation, Cut, Means
+from lastword.repair.seams.base import Continuation, Cut, Means, Seam
 from lastword.repair.seams.structured import wording
 from lastword.repair.seams.structured.anchor import Level, anchor_for
 from lastword.repair.seams.structured.joins import DocumentSeam, JsonSeam, PrefillSeam
@@ -29,21 +30,33 @@ class LastWord(Enum):
     DROP = auto()
 
 
-def place_of(cut: Cut) -> Place | None:
-    """The scan of the text, if it is JSON as far as it goes."""
+class Document(NamedTuple):
+    """A cut text that is JSON as far as it goes."""
+
+    cut: Cut
+    place: Place
+    tool: str | None
+    """The tool whose arguments it is."""
+    drops_format: bool
+
+
+def document_in(cut: Cut, previous: Seam | None = None, tool: str | None = None) -> Document | None:
+    """`previous` is the seam of the latest try, whose scan need not be done again."""
     start = document_start(cut.text, was_asked_for=cut.schema is not None)
     if start is None:
         return None
-    earlier = cut.previous.terms.place if isinstance(cut.previous, JsonSeam) else None
-    place = Place(cut.text, start, earlier)
-    return place if place.is_sound and not (place.has_lines and cut.schema is not None) else None
-
-
-def choose(cut: Cut, means: Means, place: Place | None = None) -> Continuation | None:
-    """The next try at the rest, or None when no safe way is left."""
-    if (place := place or place_of(cut)) is None or not can_be_checked(cut.schema):
+    latest = previous if isinstance(previous, JsonSeam) else None
+    place = Place(cut.text, start, latest.terms.place if latest else None)
+    if not place.is_sound or (place.has_lines and cut.schema is not None):
         return None
-    drops_format = isinstance(cut.previous, JsonSeam) and cut.previous.drops_format
+    return Document(cut, place, tool, latest is not None and latest.drops_format)
+
+
+def choose(document: Document, means: Means) -> Continuation | None:
+    """The next try at the rest, or None when no safe way is left."""
+    cut, place, _, drops_format = document
+    if not can_be_checked(cut.schema):
+        return None
     untried = list(means.failed)
     for way in _ways(cut, means, place, drops_format):
         if way in untried:
@@ -51,14 +64,17 @@ def choose(cut: Cut, means: Means, place: Place | None = None) -> Continuation |
         elif way == "prefill" and (prefill := _prefill(cut, place, means, drops_format)):
             return prefill
         elif way == "parts":
-            tries = _tries(cut, means, place)
-            return _parts(cut, place, tries[means.failed.count("parts")], drops_format)
+            return _parts(document, _tries(cut, means, place)[means.failed.count("parts")])
         elif way == "replay":
             terms = Terms(place, len(cut.text), cut.schema, cut.prompt)
-            return Continuation(
-                way, terms.kept, None, None, DocumentSeam(terms, drops_format=drops_format)
-            )
+            seam = DocumentSeam(terms, drops_format=drops_format)
+            return Continuation(way, terms.kept, None, None, seam)
     return None
+
+
+def wants_no_format(chosen: Continuation) -> bool:
+    """Some servers begin the document again after a prefill, if they are held to a format."""
+    return isinstance(chosen.seam, PrefillSeam) and chosen.seam.drops_format
 
 
 def _ways(cut: Cut, means: Means, place: Place, drops_format: bool) -> Iterator[Way]:
@@ -90,7 +106,8 @@ def _tries(cut: Cut, means: Means, place: Place) -> list[LastWord]:
     return [LastWord.PREDICT, LastWord.SHOW, LastWord.DROP]
 
 
-def _parts(cut: Cut, place: Place, last_word: LastWord, drops_format: bool) -> Continuation:
+def _parts(document: Document, last_word: LastWord) -> Continuation:
+    cut, place, tool, drops_format = document
     word, shows = place.word, last_word is LastWord.SHOW
     scanner = place.scanned_to(place.end if shows else word.start)
     anchor = anchor_for(place, scanner)
@@ -110,7 +127,7 @@ def _parts(cut: Cut, place: Place, last_word: LastWord, drops_format: bool) -> C
         "parts",
         kept,
         wording.closed(place, scanner, anchor),
-        wording.instruction(place, scanner, anchor, cut.schema, cut.tool),
+        wording.instruction(place, scanner, anchor, cut.schema, tool),
         DocumentSeam(terms, scanner, drops_format=drops_format),
     )
 
@@ -131,4 +148,4 @@ def _prefill(cut: Cut, place: Place, means: Means, drops_format: bool) -> Contin
     kept = word.start if can_drop else max(place.end, cut.delivered)
     drops_format = cut.schema is not None and (drops_format or "prefill" in means.failed)
     seam = PrefillSeam(Terms(place, kept, cut.schema, cut.prompt), sent, drops_format=drops_format)
-    return Continuation("prefill", kept, cut.text[:sent], None, seam, drops_format)
+    return Continuation("prefill", kept, cut.text[:sent], None, seam)

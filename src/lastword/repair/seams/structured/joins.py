@@ -125,7 +125,7 @@ class PrefillSeam(JsonSeam):
 
 
 class DocumentSeam(JsonSeam):
-    """The reply is a whole document: the first again, or the first without what precedes the anchor.
+    """The reply is a whole document: the first again, or only its end from the overlap on.
 
     It is compared by what it says, so it may be laid out and escaped in another way.
     """

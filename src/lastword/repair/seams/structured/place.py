@@ -106,7 +106,7 @@ class Place:
         return self._settled
 
     def end_of_word_before(self, position: int) -> int | None:
-        """The latest place where a word gives way to something else. Every tokeniser splits there."""
+        """The latest place where a word ends, and so where every tokeniser splits."""
         following = ""
         for start, end, character in reversed(self._pieces):
             if end <= position and start >= self._settled and character[-1:].isalnum():

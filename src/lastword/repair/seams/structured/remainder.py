@@ -150,10 +150,13 @@ class Remainder:
             self._after_comma(frame, depth)
         elif token.kind is Kind.SPACE and not depth and "\n" in text and self._takes_lines:
             self._mark(is_main=True, upto=len(self._held) if self._terms.place.has_lines else 0)
-        elif scanner.expects is Expect.COLON and self._comma is not None:
-            if depth < len(self._open) and frame.key not in self._members[depth]:
-                comma, self._comma = self._comma, None
-                self._mark(is_main=True, upto=comma + 1)
+        elif scanner.expects is Expect.COLON and depth < len(self._open):
+            self._after_key(frame, depth)
+
+    def _after_key(self, frame: Frame, depth: int) -> None:
+        if self._comma is not None and frame.key not in self._members[depth]:
+            comma, self._comma = self._comma, None
+            self._mark(is_main=True, upto=comma + 1)
 
     def _check_debts(self, token: Token, new: str) -> None:
         if self._owes_text:

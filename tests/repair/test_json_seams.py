@@ -1,0 +1,136 @@
+"""The seams of JSON, against models that keep to the request and models that do not."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from lastword.repair.seams import structured
+from lastword.repair.seams.base import Cut, Means
+from lastword.testing.parts import second_document
+from tests.support.documents import any_spelling, draw_value, draw_words, pieces_of
+
+
+def obedient(truth, chosen):
+    if chosen.instruction is None:
+        return truth[len(chosen.assistant or "") :]
+    return second_document(truth, chosen.assistant or "", chosen.instruction)
+
+
+def finish(
+    truth, at, model=obedient, *, live=True, limit=None, ways=("parts",), schema=None, rng=None
+):
+    """The joined text, or None if no reply joined. What has been delivered only ever grows."""
+    text, failed, seam = truth[:at], [], None
+    for _ in range(400):
+        cut = Cut(text, len(text) * live, schema=schema)
+        document = structured.document_in(cut, seam)
+        if not (chosen := document and structured.choose(document, Means(ways, failed))):
+            return None
+        assert chosen.kept >= cut.delivered
+        reply, seam = model(truth, chosen), chosen.seam
+        whole = limit is None or len(reply) <= limit
+        pieces = pieces_of(rng, reply[:limit]) if rng else [reply[:limit]]
+        added = "".join(map(seam.feed, pieces)) + seam.finish(whole)
+        joined = seam.joined and not seam.failed
+        if joined and whole:
+            return text[: chosen.kept] + added
+        grown = text[: chosen.kept] + added if joined or live else text
+        text, failed = (grown, []) if len(grown) > len(text) else (text, [*failed, chosen.action])
+    raise AssertionError("It never ends.")
+
+
+RECORDS = [{"name": f"berth {n}", "depth": n * 1.5, "tags": ["a", f"t{n}"]} for n in range(9)]
+FILE = "".join(f'def step_{n}(x):\n    return x + "{n}é"\n\n' for n in range(9))
+STORY = " ".join(f"Boat {n} left the pier at {n + 3} and came back." for n in range(12))
+SHAPES = {
+    "list": json.dumps(RECORDS),
+    "later keys": json.dumps({"port": "Oslo", "berths": RECORDS, "open": True, "n": None}, indent=1),
+    "nested": json.dumps({"quays": [{"id": n, "rows": [[n, m, 7] for m in range(40)]} for n in (1, 2)]}),
+    "map": json.dumps({record["name"]: record for record in RECORDS}),
+    "file": json.dumps({"path": "steps.py", "content": FILE, "mode": 420}),
+    "one line": json.dumps({"title": "Boats", "story": STORY}),
+    "chinese": json.dumps({"文": "".join(f"第{n}艘船在{n + 3}点离开了港口。" for n in range(30))}, ensure_ascii=False),
+    "lines": "".join(json.dumps(record) + "\n" for record in RECORDS),
+    "fenced": f"Here they are:\n\n```json\n{json.dumps(RECORDS, indent=2)}\n```",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("way", ["parts", "prefill"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_cut_anywhere_gives_the_same_bytes(shape, way):
+    truth, rng = SHAPES[shape], random.Random(0)
+    for at in [*range(30, len(truth), 23), len(truth) - 2, len(truth) - 1, len(truth)]:
+        live, limit = at % 2 == 0, 300 if at % 3 else None
+        joined = finish(truth, at, live=live, limit=limit, ways=(way,), rng=rng)
+        assert joined == truth, (at, truth[:at][-40:])
+
+
+def _lists(value):
+    if isinstance(value, list):
+        yield value
+    for inner in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    ):
+        yield from _lists(inner)
+
+
+def misbehaving(rng, fault, items):
+    """A model that does something else to the second document's copy of `items`."""
+
+    def model(truth, chosen):
+        reply = json.loads(obedient(truth, chosen))
+        rest, count = reply.get("items"), chosen.seam.terms.anchor.count
+        if chosen.seam.terms.anchor.depth == 2 and count:
+            before = items[: len(items) - len(rest)]
+            reply["items"] = {
+                "reformat": rest,
+                "restart": items,
+                "start earlier": before[-2:] + rest,
+                "repeat the overlap": rest[:count] + rest,
+                "repeat earlier items": rest[:count] + before[:3] + rest[count:],
+                "go round": rest + before[:3] * (len(before) > 2),
+                "skip": rest[1:],
+                "reorder": [rest[1], rest[0], *rest[2:]] if len(rest) > 1 else rest,
+                "close": rest[:count],
+            }[fault]
+        return any_spelling(rng, dict(sorted(reply.items())) if rng.random() < 0.3 else reply)
+
+    return model
+
+
+def draw_items(rng):
+    items = [
+        {"n": n, "v": draw_value(rng, 2), "w": draw_words(rng, 2)} for n in range(rng.randint(4, 9))
+    ]
+    if rng.random() < 0.4:
+        items.insert(at := rng.randrange(len(items)), items[rng.choice([at, 0])])
+    return items
+
+
+FAULTS = ["reformat", "restart", "start earlier", "skip", "reorder", "close"]
+
+
+@pytest.mark.parametrize(
+    "fault", [*FAULTS, "repeat the overlap", "repeat earlier items", "go round"]
+)
+def test_the_result_is_the_exact_value_or_none(fault):
+    outcomes = Counter()
+    for seed in range(SEEDS):
+        rng = random.Random(seed)
+        items = draw_items(rng)
+        if fault not in FAULTS:  # Among equal items, one more cannot be told from an honest one.
+            items = list({item["n"]: item for item in items}.values())
+        value = {"title": draw_words(rng, 2), "items": items, "after": draw_value(rng, 1)}
+        truth = any_spelling(rng, value)
+        at, model = rng.randrange(2, len(truth)), misbehaving(rng, fault, items)
+        joined = finish(truth, at, model, live=rng.random() < 0.5, schema={}, rng=rng)
+        assert joined is None or json.loads(joined) == value, (seed, truth[:at], joined)
+        outcomes[joined is not None] += 1
+    print(fault, outcomes)
+    if fault in ("reformat", "restart", "start earlier"):
+        assert outcomes[True] > 0.75 * SEEDS
+
+
+SEEDS = 400
