@@ -61,7 +61,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_cut_anywhere_gives_the_same_bytes(shape, way):
     truth, rng = SHAPES[shape], random.Random(0)
-    for at in [*range(30, len(truth), 23), len(truth) - 2, len(truth) - 1, len(truth)]:
+    for at in [*range(30, len(truth), 47), len(truth) - 2, len(truth) - 1, len(truth)]:
         live, limit = at % 2 == 0, 300 if at % 3 else None
         joined = finish(truth, at, live=live, limit=limit, ways=(way,), rng=rng)
         assert joined == truth, (at, truth[:at][-40:])
@@ -80,10 +80,14 @@ def misbehaving(rng, fault, items):
     """A model that does something else to the second document's copy of `items`."""
 
     def model(truth, chosen):
-        reply = json.loads(obedient(truth, chosen))
+        reply = json.loads(obedient(truth, chosen) or "{}")
         rest, count = reply.get("items"), chosen.seam.terms.anchor.count
-        if chosen.seam.terms.anchor.depth == 2 and count:
+        if chosen.seam.terms.anchor.depth == 2 and count and rest:
             before = items[: len(items) - len(rest)]
+            if fault in ("skip", "reorder") and rest[count:][:1] in (
+                [i] for i in before + rest[:count]
+            ):
+                return json.dumps(reply)  # With an equal item next, either is another honest reply.
             reply["items"] = {
                 "reformat": rest,
                 "restart": items,

@@ -57,11 +57,12 @@ def _opening(text: str, frame: Frame) -> str:
     """An open container without its earlier items. A schema makes a model keep a record's keys."""
     if frame.closer != "}":
         return "[" if frame.closer else ""
+    is_map = len(frame.children) > 1 and all(text[end - 1] == "}" for _, end, _ in frame.children)
     members = [
         text[start:end]
         if end - start <= _SHORT
         else f"{json.dumps(key)}: {_EMPTY.get(text[end - 1], '0')}"
-        for start, end, key in frame.children[-_RECORD_SIZE:]
+        for start, end, key in (() if is_map else frame.children[-_RECORD_SIZE:])
     ]
     open_key = "" if frame.key is None else f"{json.dumps(frame.key)}: "
     return "{" + "".join(member + ", " for member in members) + open_key

@@ -19,6 +19,7 @@ from lastword.repair.seams.structured.place import Place, document_start
 from lastword.repair.seams.structured.remainder import Terms
 from lastword.repair.seams.structured.validity import can_be_checked
 
+_LONGEST_BACK_OFF = 240
 _VERY_SHORT = 24  # characters that a second answer is likely to begin with as well
 
 
@@ -38,6 +39,8 @@ class Document(NamedTuple):
     tool: str | None
     """The tool whose arguments it is."""
     drops_format: bool
+    met_repeat: bool
+    """The latest reply was refused for an item that came again, which may yet be honest."""
 
 
 def document_in(cut: Cut, previous: Seam | None = None, tool: str | None = None) -> Document | None:
@@ -49,12 +52,14 @@ def document_in(cut: Cut, previous: Seam | None = None, tool: str | None = None)
     place = Place(cut.text, start, latest.terms.place if latest else None)
     if not place.is_sound or (place.has_lines and cut.schema is not None):
         return None
-    return Document(cut, place, tool, latest is not None and latest.drops_format)
+    if latest is None:
+        return Document(cut, place, tool, drops_format=False, met_repeat=False)
+    return Document(cut, place, tool, latest.drops_format, latest.met_repeat)
 
 
 def choose(document: Document, means: Means) -> Continuation | None:
     """The next try at the rest, or None when no safe way is left."""
-    cut, place, _, drops_format = document
+    cut, place, _, drops_format, _ = document
     if not can_be_checked(cut.schema):
         return None
     untried = list(means.failed)
@@ -107,12 +112,13 @@ def _tries(cut: Cut, means: Means, place: Place) -> list[LastWord]:
 
 
 def _parts(document: Document, last_word: LastWord) -> Continuation:
-    cut, place, tool, drops_format = document
+    cut, place, tool, drops_format, met_repeat = document
     word, shows = place.word, last_word is LastWord.SHOW
     scanner = place.scanned_to(place.end if shows else word.start)
-    anchor = anchor_for(place, scanner)
+    anchor = anchor_for(place, scanner, earlier=met_repeat)
     kept = word.start if last_word is LastWord.DROP else max(place.end, cut.delivered)
-    is_open = scanner.in_quotes or bool(scanner.unread)
+    is_empty = scanner.position == scanner.string_start
+    is_open = (scanner.in_quotes and not is_empty) or bool(scanner.unread)
     may_end = not is_open or (shows and word.may_be_half and _is_whole_word(word.text, cut.prompt))
     terms = Terms(
         place,
@@ -142,7 +148,7 @@ def _prefill(cut: Cut, place: Place, means: Means, drops_format: bool) -> Contin
     """The prefill stops at the end of a word, since a model cannot go on from half a token."""
     word = place.word
     sent = place.end_of_word_before(word.end if word.promises_more else word.start)
-    if sent is None:
+    if (sent := sent or place.start + 1) >= place.end or place.end - sent > _LONGEST_BACK_OFF:
         return None
     can_drop = word.may_be_half and cut.delivered <= word.start and sent < word.start
     kept = word.start if can_drop else max(place.end, cut.delivered)

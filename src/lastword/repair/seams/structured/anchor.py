@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from lastword.jsontext import dumps, loads
 from lastword.repair.seams import landmarks
 from lastword.repair.seams.structured.place import Place
 
+_USUAL_COST = 240  # characters that are written twice
 _LONGEST_OVERLAP = 64  # items
 _SHORT_MEMBER = 160
 _MAP_SIZE = 6  # members, from which an object is more like a list than a record
@@ -45,6 +47,8 @@ class Anchor(NamedTuple):
     """The overlap as the model is shown it. Empty if a last member is too long to repeat."""
     count: int = 0
     """How many items that is."""
+    passed_over: int = 0
+    """How many whole items lie between the overlap and the cut."""
 
 
 def spelling_of(value: str) -> str:
@@ -76,12 +80,15 @@ def string_of(place: Place, scanner: Scanner) -> str:
     return unescaped(place.text[scanner.string_start : scanner.position])
 
 
-def anchor_for(place: Place, scanner: Scanner) -> Anchor:
-    """The most natural anchor that leaves the next part most of its room for new text."""
-    size = place.part_size
-    affordable = max(min(240, size * 2 // 3), size // 16)
+def anchor_for(place: Place, scanner: Scanner, *, earlier: bool = False) -> Anchor:
+    """The most natural anchor that leaves the next part most of its room for new text.
+
+    With `earlier`, a list's overlap ends before its last whole item.
+    """
+    size = place.part_size * (3 if earlier else 1)
+    affordable = max(min(_USUAL_COST * (1 + earlier), size * 2 // 3), size // 16)
     cheapest = Anchor(Level.WHOLE, 0, place.start), scanner.position - place.start
-    for anchor in _anchors(place, scanner, affordable):
+    for anchor in _anchors(place, scanner, affordable, earlier):
         cost = scanner.position - anchor.end + len(anchor.quote)
         if cost <= affordable:
             return anchor
@@ -89,7 +96,7 @@ def anchor_for(place: Place, scanner: Scanner) -> Anchor:
     return cheapest[0]
 
 
-def _anchors(place: Place, scanner: Scanner, affordable: int) -> Iterator[Anchor]:
+def _anchors(place: Place, scanner: Scanner, affordable: int, earlier: bool) -> Iterator[Anchor]:
     """Lists and maps from the outside in, then the string, then records."""
     records, has_siblings = [], False
     for depth, frame in enumerate(scanner.frames):
@@ -103,8 +110,9 @@ def _anchors(place: Place, scanner: Scanner, affordable: int) -> Iterator[Anchor
                     yield anchor
         elif frame.children:
             has_siblings = True
-            if found := _items(place, frame, depth, search_from):
-                yield found
+            before = replace(frame, children=frame.children[:-1]) if earlier else frame
+            if before.children and (found := _items(place, before, depth, search_from)):
+                yield found._replace(passed_over=int(earlier))
     if scanner.in_string:
         end = scanner.position
         start = max(scanner.string_start, end - _LONG_LINE)

@@ -12,6 +12,7 @@ from lastword.jsonscan import Child, Frame, Kind, Scanner, Token, unescaped
 from lastword.modeltext import LONGEST_TAG, THINK, THINK_END
 from lastword.repair.seams.base import Seam
 from lastword.repair.seams.structured.anchor import (
+    Anchor,
     Level,
     can_shift,
     items_of,
@@ -50,6 +51,11 @@ class JsonSeam(Seam):
         self._remainder: Remainder | None = None
         self._space = ""
         """White space at the end of the kept text, which the reply need not add again."""
+
+    @property
+    def met_repeat(self) -> bool:
+        """The reply joined, and then had an earlier item again."""
+        return self._remainder is not None and self._remainder.met_repeat
 
     @abstractmethod
     def _join(self) -> Reading[str]:
@@ -156,7 +162,7 @@ class DocumentSeam(JsonSeam):
             if is_string:
                 lead = yield from self._pass_quote(string_of(place, shown), anchor.quote)
             elif anchor.level is Level.ITEMS:
-                yield from self._pass_items(shown.frames[anchor.depth], anchor.depth, anchor.count)
+                yield from self._pass_items(shown.frames[anchor.depth], anchor)
         yield from self._follow(start, lead)
         again = "".join(token.text for token in self._again)
         return again + self._since(self._scanner.position)
@@ -214,9 +220,10 @@ class DocumentSeam(JsonSeam):
             read.append((yield from self._token(spaces=True)))
         return read
 
-    def _pass_items(self, frame: Frame, depth: int, count: int) -> Reading[None]:
+    def _pass_items(self, frame: Frame, anchor: Anchor) -> Reading[None]:
         """The reply may begin at any earlier item, if it leaves none out from there."""
-        earlier = items_of(self.terms.place, frame)
+        depth, count = anchor.depth, anchor.count
+        earlier = items_of(self.terms.place, frame)[: len(frame.children) - anchor.passed_over]
         known, overlap = set(earlier), earlier[-count:]
         items: list[str] = []
         while items[-count:] != overlap:
@@ -226,7 +233,7 @@ class DocumentSeam(JsonSeam):
                 raise Unjoined
         if items != earlier[-len(items) :] or can_shift(items):
             raise Unjoined
-        self._overlap.items = len(items)
+        self._overlap.items = len(items) + anchor.passed_over
 
     def _pass_quote(self, string: str, quote: str) -> Reading[str]:
         """Returns the white space that the string has after the quotation."""

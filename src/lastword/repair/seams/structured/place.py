@@ -145,5 +145,6 @@ class Place:
         start, end = max(pieces[first][0], self._settled), pieces[last][1]
         after = self.text[end : self.end]
         promises = any(mark in after for mark in ",:[{") or bool(after and self._last.in_string)
+        promises |= self.has_lines and self.is_closed and self.text.endswith("\n")
         word = "".join(piece[2] for piece in pieces[first : last + 1])
         return Word(start, end, word, end == len(self.text), promises)

@@ -60,7 +60,7 @@ class Remainder:
     """It owns the scanner of the joined text, and what of the reply is still held."""
 
     def __init__(self, terms: Terms, overlap: Overlap) -> None:
-        self.failed = False
+        self.failed = self.met_repeat = False
         self._terms, self._overlap = terms, overlap
         place, anchor = terms.place, terms.anchor
         self._start = min(terms.kept, place.end)
@@ -81,7 +81,14 @@ class Remainder:
         self._members = [
             {child.key: child for child in f.children if child.key} for f in self._open
         ]
-        self._repeats = [Repeats(items_of(place, f) if f.closer != "}" else []) for f in self._open]
+        # A lost model repeats straight after the overlap, so one item further on is honest.
+        least = 1 + anchor.passed_over if anchor else 1
+        self._repeats = [
+            Repeats(items_of(place, frame) if frame.closer != "}" else [], least_at_seam=least)
+            for frame in self._open
+        ]
+        self._space = place.text[self._start : terms.kept]
+        """What the kept text has after a document that is closed."""
         self._comma: int | None = None
         """Where in the held text a member begins that may be an earlier one again."""
         self._part_only: int | None = None
@@ -132,6 +139,9 @@ class Remainder:
         """`frame` was the innermost one before the token."""
         scanner, text = self._scanner, token.text[self._had :]
         self._check_debts(token, text)
+        if self._space:
+            had = self._space[: len(text)] if token.kind is Kind.SPACE else ""
+            text, self._space = text[len(had) :], had and self._space[len(had) :]
         if self._string and token.kind is Kind.CHARACTERS:
             self._hold_checked(self._string.feed(token.text, had=self._had))
         elif token.kind is Kind.CHARACTERS and scanner.in_string:
@@ -181,7 +191,7 @@ class Remainder:
         text = self._text_of(child)
         if self._open[depth].closer != "}":
             self._repeats[depth].add(spelling_of(text))
-            self.failed |= self._repeats[depth].found
+            self._check_repeats(self._repeats[depth])
         elif earlier := self._members[depth].get(child.key or ""):
             same = member(self._terms.place.text, earlier) == spelling_of("{" + text + "}")
             self.failed |= not same or self._comma is None
@@ -189,6 +199,10 @@ class Remainder:
             self._comma = None
         else:
             self._check_count(text)
+
+    def _check_repeats(self, repeats: Repeats) -> None:
+        self.met_repeat |= repeats.found
+        self.failed |= repeats.found
 
     def _check_document(self, child: Child) -> None:
         if len(self._scanner.documents) > 1:
@@ -207,7 +221,7 @@ class Remainder:
     def _end_frame(self, depth: int) -> None:
         frame, repeats = self._open.pop(), self._repeats.pop()
         repeats.end()
-        self.failed |= repeats.found
+        self._check_repeats(repeats)
         if depth == self._depth and 0 < self._overlap.items < self._earlier[depth]:
             self._part_only = len(frame.children) - self._earlier[depth] + self._overlap.items
         for early in self._overlap.members.get(depth, ()):
@@ -275,10 +289,10 @@ class Remainder:
             after = ""
         elif after.strip() and not fence and (terms.anchor or terms.schema is not None):
             return None
-        had = place.text[self._start : terms.kept] if terms.kept > self._start else ""
-        if not "".join(self._held).strip():  # White space after the last bracket has passed too.
-            passed = had + "".join(self._passed)
-            had = passed[len(passed.rstrip()) :] if len(passed) > len(had) else had
+        had = ""
+        if not "".join(self._held).strip():  # The last bracket has passed, and perhaps more.
+            had, passed = place.text[self._start : terms.kept], "".join(self._passed)
+            had = passed[len(passed.rstrip()) :] if passed.strip() else had + passed
         if after.startswith(had):
             return after[len(had) :]
         return after.lstrip().removeprefix(had.strip()) if place.is_fenced else ""

@@ -14,11 +14,13 @@ class Repeats:
     they ever repeated themselves. A lost model writes one straight after the overlap, or last.
     """
 
-    def __init__(self, earlier: list[str], *, least_at_end: int = 1) -> None:
+    def __init__(
+        self, earlier: list[str], *, least_at_seam: int = 1, least_at_end: int = 1
+    ) -> None:
         self.found = False
         self._earlier = earlier
         self._known = set(earlier)
-        self._least_at_end = least_at_end
+        self._least_at_seam, self._least_at_end = least_at_seam, least_at_end
         self._run: list[str] = []
         self._at_seam = True
 
@@ -32,14 +34,15 @@ class Repeats:
             self._run.append(entry)
             if len(self._run) < _LONG_RUN:
                 return
-        self._judge(self._at_seam or len(self._run) >= _LONG_RUN)
+        self._judge(len(self._run) >= _LONG_RUN)
 
     def end(self) -> None:
         run = self._run
         tells = len(run) > 1 or (len(run) >= self._least_at_end and len(run[0]) >= _TELLING_SIZE)
-        self._judge(self._at_seam or tells)
+        self._judge(tells)
 
     def _judge(self, is_suspect: bool) -> None:
+        is_suspect |= self._at_seam and len(self._run) >= self._least_at_seam
         run, self._run, self._at_seam = self._run, [], False
         if run and (size := self._pattern_size):
             restarts = len(run) > size and run[: size + 1] == self._earlier[: size + 1]

@@ -88,5 +88,5 @@ def _says_something(scanner: Scanner, anchor: Anchor, shown: str) -> bool:
     if scanner.in_string and scanner.position > scanner.string_start:
         return True
     is_open_scalar = bool(scanner.unread) or (not inner and len(shown) > 1)
-    is_new_key = anchor.level is Level.MEMBERS and len(shown) > 1
+    is_new_key = (anchor.level is Level.MEMBERS or anchor.passed_over > 0) and len(shown) > 1
     return is_open_scalar or is_new_key or any(frame.children for frame in inner)
