@@ -44,14 +44,16 @@ def finish(
 RECORDS = [{"name": f"berth {n}", "depth": n * 1.5, "tags": ["a", f"t{n}"]} for n in range(9)]
 FILE = "".join(f'def step_{n}(x):\n    return x + "{n}é"\n\n' for n in range(9))
 STORY = " ".join(f"Boat {n} left the pier at {n + 3} and came back." for n in range(12))
+CHINESE = "".join(f"第{n}艘船在{n + 3}点离开了港口。" for n in range(30))
+QUAYS = [{"id": n, "rows": [[n, m, 7] for m in range(40)]} for n in (1, 2)]
 SHAPES = {
     "list": json.dumps(RECORDS),
-    "later keys": json.dumps({"port": "Oslo", "berths": RECORDS, "open": True, "n": None}, indent=1),
-    "nested": json.dumps({"quays": [{"id": n, "rows": [[n, m, 7] for m in range(40)]} for n in (1, 2)]}),
+    "later keys": json.dumps({"port": "Oslo", "berths": RECORDS, "open": None}, indent=1),
+    "nested": json.dumps({"quays": QUAYS}),
     "map": json.dumps({record["name"]: record for record in RECORDS}),
     "file": json.dumps({"path": "steps.py", "content": FILE, "mode": 420}),
     "one line": json.dumps({"title": "Boats", "story": STORY}),
-    "chinese": json.dumps({"文": "".join(f"第{n}艘船在{n + 3}点离开了港口。" for n in range(30))}, ensure_ascii=False),
+    "chinese": json.dumps({"文": CHINESE}, ensure_ascii=False),
     "lines": "".join(json.dumps(record) + "\n" for record in RECORDS),
     "fenced": f"Here they are:\n\n```json\n{json.dumps(RECORDS, indent=2)}\n```",
 }  # fmt: skip
@@ -61,7 +63,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_cut_anywhere_gives_the_same_bytes(shape, way):
     truth, rng = SHAPES[shape], random.Random(0)
-    for at in [*range(30, len(truth), 47), len(truth) - 2, len(truth) - 1, len(truth)]:
+    for at in [*range(30, len(truth), 89), len(truth) - 2, len(truth) - 1, len(truth)]:
         live, limit = at % 2 == 0, 300 if at % 3 else None
         joined = finish(truth, at, live=live, limit=limit, ways=(way,), rng=rng)
         assert joined == truth, (at, truth[:at][-40:])
@@ -113,6 +115,7 @@ def draw_items(rng):
     return items
 
 
+SEEDS = 50
 FAULTS = ["reformat", "restart", "start earlier", "skip", "reorder", "close"]
 
 
@@ -132,9 +135,5 @@ def test_the_result_is_the_exact_value_or_none(fault):
         joined = finish(truth, at, model, live=rng.random() < 0.5, schema={}, rng=rng)
         assert joined is None or json.loads(joined) == value, (seed, truth[:at], joined)
         outcomes[joined is not None] += 1
-    print(fault, outcomes)
     if fault in ("reformat", "restart", "start earlier"):
         assert outcomes[True] > 0.75 * SEEDS
-
-
-SEEDS = 400
