@@ -107,6 +107,7 @@ def request_for(route: Route, body: bytes) -> tuple[Dialect, Request] | None:
     ):
         request = dialect.request(body, route)
         if request.is_generation:
+            request.by_body_only = not request.is_unmistakable
             return dialect, request
     if guessed := guess_dialect(Request(body, route)):
         request = guessed.request(body, route)

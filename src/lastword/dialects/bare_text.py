@@ -52,12 +52,14 @@ class BareTextRequest(Request):
     """The model goes on from wherever the prompt ends, so a prefill is more prompt."""
 
     TURNS = "prompt"
-    # These paths also serve other shapes.
-    by_body_only = True
 
     @property
     def is_generation(self) -> bool:
         return isinstance(self.get(self.TURNS), str) and self.count == 1
+
+    @property
+    def is_unmistakable(self) -> bool:
+        return False  # These paths also serve other shapes.
 
     @property
     def can_instruct(self) -> bool:

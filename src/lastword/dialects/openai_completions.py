@@ -1,8 +1,7 @@
 """The legacy OpenAI Completions API: chat's envelope around bare text."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from msgspec.json import Decoder
 
@@ -15,7 +14,7 @@ from lastword.dialects.openai_chat.endpoints import OpenAIRequest
 from lastword.dialects.openai_chat.read import ChatReader
 from lastword.dialects.openai_chat.write import KEEP_ALIVE, ChatWriter, error_body
 from lastword.dialects.reader import FLOW, WAIT, Choice, Reader
-from lastword.dialects.request import NOWHERE, Path, Request, Route
+from lastword.dialects.request import Path, Request
 from lastword.ending import Ending, Finish
 from lastword.jsontext import Json, dig
 
@@ -74,10 +73,6 @@ class CompletionsRequest(OpenAIRequest):
     PER_TOKEN_DATA = imitators.PER_TOKEN_FIELDS
     TURNS = "prompt"
 
-    def __init__(self, body: bytes | Mapping[str, Any], route: Route = NOWHERE) -> None:
-        super().__init__(body, route)
-        self.by_body_only = self._may_be_for_llamacpp
-
     @property
     def _may_be_for_llamacpp(self) -> bool:
         """Without a version in the path, llama.cpp answers in a shape of its own."""
@@ -87,6 +82,10 @@ class CompletionsRequest(OpenAIRequest):
     def is_generation(self) -> bool:
         is_native = "n_predict" in self.fields or "model" not in self.fields
         return super().is_generation and not (is_native and self._may_be_for_llamacpp)
+
+    @property
+    def is_unmistakable(self) -> bool:
+        return not self._may_be_for_llamacpp and (self.model is not None or self.cap is not None)
 
     def place_of(self, places: tuple[Path, ...]) -> Path:
         is_uncapped = places is self.CAP and self.find(places) is None

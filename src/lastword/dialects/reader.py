@@ -204,6 +204,8 @@ class Reader(Struct, eq=False):
     usage: Json | None = None
     problem: Problem | None = None
     recognized: bool = False
+    needs_proof: bool = False
+    """This may be no model's reply, so nothing in it counts before it is recognized."""
     closed: bool = False
     """The body is complete, or the stream's last event has come."""
     has_final_usage: bool = False
@@ -232,7 +234,7 @@ class Reader(Struct, eq=False):
 
     def expect(self, request: "Request") -> None:
         """Prepares to read the reply to this request on its way to a client."""
-        self.mends = True
+        self.mends, self.needs_proof = True, request.by_body_only
         self.note_request(request)
 
     def note_request(self, request: "Request") -> None:
@@ -270,6 +272,8 @@ class Reader(Struct, eq=False):
         """Reads a decoded event or body."""
         if not self.recognized:
             self.recognized = self.recognizes(event)
+            if self.needs_proof and not self.recognized:
+                return IDLE
         kind = self._take(event)
         return self.fail(problem_in(event)) if reports_error(event) else kind
 

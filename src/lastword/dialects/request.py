@@ -63,7 +63,7 @@ class Request:
     KEY_HEADER: ClassVar[tuple[str, str]] = ("authorization", "Bearer {}")
 
     by_body_only = False
-    """Its path is not a known one, so it is a generation only if the response looks like one."""
+    """Its path does not prove it a generation, so it is one only if the response looks like one."""
 
     def __init__(self, body: bytes | Mapping[str, Any], route: Route = NOWHERE) -> None:
         self.route = route
@@ -94,6 +94,15 @@ class Request:
     @property
     def is_generation(self) -> bool:
         return self.TURNS in self.fields
+
+    @property
+    def is_unmistakable(self) -> bool:
+        """Whether, on its dialect's path, no application's own service would be asked this."""
+        return True
+
+    @property
+    def is_from_sdk(self) -> bool:
+        return self.reads_only_events or self.profile.is_from_sdk
 
     @property
     def model(self) -> str | None:

@@ -14,6 +14,7 @@ from lastword import telemetry
 from lastword.checks.sdk_error_table import sdks_behind
 from lastword.checks.sdk_errors import error_under
 from lastword.dialects import is_unread_generation, request_for
+from lastword.dialects.guessing import looks_like_generation
 from lastword.dialects.request import Request, Route
 from lastword.drivers import signing, unread
 from lastword.drivers.context import captures, overrides
@@ -142,7 +143,11 @@ class GuardedCall(Drive):
 def _report(call: Call, listeners: Iterable[list[Ending]], began_in: Any, ending: Ending) -> None:
     if call.streaming and (final_id := call.final_id):
         tell_stream_helper(final_id)
-    if ending.record:
+    request, results = call.request, call.results
+    if request.by_body_only and results and not any(each.reader.is_answer for each in results):
+        if results[0].reply.answered and looks_like_generation(request):
+            unread.note(request.route)
+    elif ending.record:
         # An HTTP error is the SDK's to retry, so it is not the ending of the caller's call.
         for endings in () if ending.record.outcome == "passed" else listeners:
             endings.append(ending)

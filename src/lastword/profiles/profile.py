@@ -36,6 +36,8 @@ class Profile(NamedTuple):
     """Its thinking can be sent back only after the very thinking that it followed."""
     caches_when_marked: bool = False
     """It caches a prompt only up to a mark, and is known to take one."""
+    is_from_sdk: bool = False
+    """A library for models sends it, so it is no request to the application's own service."""
     sdk_path_prefix: str = ""
     """What its own SDK puts between a base URL and the endpoint, and OpenAI's does not."""
 

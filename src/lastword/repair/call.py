@@ -158,7 +158,9 @@ class Call:
         self._on(Event.HEAD)
         reply, ledger = self._reception.reply, self._ledger
         reply.status, reply.headers, reply.heard_at = status, headers, now
-        if reply.answered and reply.attempt.action != "probe":
+        if passing.is_foreign(reply, self.dialect.framer.content_type):
+            reading, reply.stop = self._new_answer(streamed=False), Stop.NOT_NEEDED
+        elif reply.answered and reply.attempt.action != "probe":
             reading = self._answer_for(reply)
             ledger.head = ledger.head if ledger.streamed else reply
             ledger.streamed = isinstance(reading, StreamedAnswer)

@@ -18,6 +18,14 @@ def is_worth_reading(status: int, policy: Policy, *, can_fail_over: bool) -> boo
     return status in _TELLING_STATUSES or may_be_window or (is_outage and can_fail_over)
 
 
+def is_foreign(reply: Reply, stream_type: str) -> bool:
+    """Whether the head shows that a request which only looked like a generation was none."""
+    if not reply.attempt.request.by_body_only or reply.attempt.is_repair:
+        return False
+    kind = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return kind not in ("", "application/json", "text/event-stream", stream_type)
+
+
 def is_from_gateway(reply: Reply) -> bool:
     """Whether a lastword gateway has judged this response, and repaired what it could."""
     return _has_verdict(reply) or reply.headers.get("lastword-guarded") == "true"

@@ -47,6 +47,10 @@ class MessagesRequest(Request):
         return super().is_generation and not foreign
 
     @property
+    def is_unmistakable(self) -> bool:
+        return "max_tokens" in self.fields or self.is_from_sdk
+
+    @property
     def stream(self) -> bool:
         return super().stream or self.route.path.endswith("-with-response-stream")
 

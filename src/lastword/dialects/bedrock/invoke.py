@@ -80,7 +80,9 @@ class InvokedChatRequest(Invoked, ChatRequest):
 
 
 class MistralChatRequest(InvokedChatRequest):
-    by_body_only = True
+    @property
+    def is_unmistakable(self) -> bool:
+        return False  # The shape of the answer differs between this vendor's models.
 
 
 class MistralChatReader(InvokedChatReader):
@@ -116,7 +118,9 @@ class MistralChatEditor(ChatEditor):
 
 
 class CommandRequest(Invoked, V1Request):
-    by_body_only = True
+    @property
+    def is_unmistakable(self) -> bool:
+        return False  # The shape of the answer differs between this vendor's models.
 
 
 class CommandReader(WithGuardrail, CohereReader):

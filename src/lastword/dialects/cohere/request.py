@@ -12,6 +12,10 @@ class CohereRequest(Request):
     JSON_FORMAT = (("response_format",),)
     PER_TOKEN_DATA = (("logprobs",),)
 
+    @property
+    def is_unmistakable(self) -> bool:
+        return "model" in self.fields or self.is_from_sdk
+
     def honours_prefill(self) -> bool:
         return False
 

@@ -25,6 +25,10 @@ class InteractionsRequest(Request):
         return "model" in self.fields or "agent" in self.fields
 
     @property
+    def is_unmistakable(self) -> bool:
+        return "input" in self.fields or self.is_from_sdk
+
+    @property
     def wants_json(self) -> bool:
         wanted = self.get("response_format")
         formats = objects(wanted if isinstance(wanted, list) else [wanted])

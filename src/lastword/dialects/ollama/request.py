@@ -22,6 +22,12 @@ class OllamaRequest(Request):
         return "model" in self.fields and super().is_generation
 
     @property
+    def is_unmistakable(self) -> bool:
+        # Many web applications have an /api/chat that takes a model and messages.
+        has_own_field = any(key in self.fields for key in ("options", "keep_alive", "think"))
+        return has_own_field or self.route.upstream.endswith(":11434") or self.is_from_sdk
+
+    @property
     def stream(self) -> bool:
         return self.get("stream") is not False
 

@@ -17,7 +17,9 @@ class OpenAIRequest(Request):
         endpoint = super().endpoint_under(prefix, model)
         if prefix == "/openai" and "/deployments/" in self.route.path:
             return f"/deployments/{quote(model or self.model or '', safe='')}{endpoint}"
-        is_versioned = self.by_body_only or re.search(r"/v\d\w*(/openai)?$", prefix)
+        is_versioned = not self.ENDPOINT.search(self.route.path) or re.search(
+            r"/v\d\w*(/openai)?$", prefix
+        )
         return endpoint if is_versioned else self.profile.sdk_path_prefix + endpoint
 
     def keeps_parameter(self, name: str, prefix: str) -> bool:

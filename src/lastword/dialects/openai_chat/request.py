@@ -40,6 +40,10 @@ class ChatRequest(OpenAIRequest):
         return (super().is_generation or self.fills_in) and not is_deferred
 
     @property
+    def is_unmistakable(self) -> bool:
+        return not self.route.path.rstrip("/").endswith("/chat") or self.is_from_sdk
+
+    @property
     def forbids_joins(self) -> bool:
         return super().forbids_joins or self.fills_in
 

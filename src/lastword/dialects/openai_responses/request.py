@@ -24,6 +24,10 @@ class ResponsesRequest(OpenAIRequest):
         return any(key in self.fields for key in ("input", "model", "prompt"))
 
     @property
+    def is_unmistakable(self) -> bool:
+        return ("model" in self.fields and "input" in self.fields) or self.is_from_sdk
+
+    @property
     def turns(self) -> list[Json]:
         # llama.cpp wants the type on every item once the list has an assistant's.
         return [{"type": "message", **turn} if "role" in turn else turn for turn in super().turns]
