@@ -14,13 +14,17 @@ _PHRASE = 4  # words
 
 _CODE = re.compile(r"(?: {2}|\t)(?![ \t]*(?:[-*+•]|\d+[.)]) )|.*[=;{}]\s*\Z|[\w.]+ [-+]?= ")
 _HEADING = re.compile(r"\s*(?:#+ |\*\*.*\*\*:?\s*\Z)")
-_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|(?<!\w\w)'(?:[^'\\]|\\.)*+'|`[^`]*+`""")
+_STRING = re.compile(r"""\\.|"(?:[^"\\]|\\.)*+"|(?<!\w\w)'(?:[^'\\]|\\.)*+'|`[^`]*+`""")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|-- |/?\* ).*")
 _FROWN = re.compile(r"[:;]-?\(")
 _NEEDS_MORE = re.compile(
     r" (?:the|an?|and|or|but|of|unless|because|than|whose|which|my|your|their|its|our)\Z|[，、]\Z"
     r"| (?:the|an|and|or|unless|than|whose|my|your|their|our)\.\Z"
 )
+_NEEDS_NOUN = re.compile(r" (?:the|an?|my|your|their|its|our) ?\Z")
+_NEW_SENTENCE = re.compile(r"( ?)(?:The|This|It|He|She|They|We|There) [a-z]")
+_TAKE_NUMBERS = (" step", " item", " to", " in", " see", " is", " by", " of", " at")
+_MAY_DOUBLE = ("had", "that", "very", "so", "no", "really", "many", "far", "bye")
 _OPERATOR = re.compile(r" (?:[-+*/%<>=]|[=!<>+-]=|and|or|not|in|if|def|import)\Z")
 _OPENERS, _CLOSERS = "([{（【", ")]}）】"
 
@@ -84,11 +88,35 @@ def is_clause(line: str) -> bool:
     return len(words) >= _PHRASE and 2 * sum(word.islower() for word in words) > len(words)
 
 
-def carries_on(line: str, gap: str, following: str, *, wrapped: bool) -> bool:
+def stumbles(line: str, added: str) -> bool:
+    """Whether what is added to a cut line starts something else, or says its last words again."""
+    if item := ITEM.match(line):
+        number = item[2].rstrip(".)")
+        if number.isdigit() and re.match(rf"\s+{int(number) + 1}[.)] [A-Z]", added):
+            return not line.endswith(_TAKE_NUMBERS)
+    opens_sentence = _NEW_SENTENCE.match(added)
+    if opens_sentence and (
+        _NEEDS_NOUN.search(line[-8:]) if opens_sentence[1] else line[-1:].islower()
+    ):
+        return True
+    before = line[-100:].lower().split()
+    after = added[:100].split() if added[0] == " " else []
+    return any(
+        before[-size:] == after[:size] != after[size : 2 * size]
+        and before[-size:] != before[-2 * size : -size]
+        and "".join(before[-size:]).isalpha()
+        and before[-1] not in _MAY_DOUBLE
+        for size in range(1, min(len(before), len(after), _PHRASE) + 1)
+    )
+
+
+def carries_on(line: str, after: str, *, wrapped: bool) -> bool:
     """Whether a line that breaks off goes on in the next, as verse, wrapped text and code do.
 
-    `gap` is the white space between them, and `wrapped` says that the text has had such lines.
+    `after` starts with the line break, and `wrapped` says that the text has had such lines.
     """
+    following = after.lstrip()
+    gap = after.removesuffix(following)
     deeper = len(gap.rpartition("\n")[2]) - (len(line) - len(line.lstrip()))
     if ITEM.match(following) or following[0] in "#|" or following.startswith("```"):
         return deeper > 0

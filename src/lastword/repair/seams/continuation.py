@@ -107,7 +107,7 @@ def _ways_in_order(cut: Cut, predictable: bool, deterministic: bool) -> Iterator
 def _is_predictable(cut: Cut) -> bool:
     """Whether there seems to be one right way to go on, which a second sample would take too."""
     lines = [line for line in cut.text[-landmarks.MAX_TAIL :].split("\n")[:-1] if line.strip()][-3:]
-    in_data = len(lines) > 1 and all(map(_is_data, lines[-2:]))
+    in_data = bool(lines) and all(map(_is_data, lines[-2:]))
     repeats = len(set(lines)) < len(lines)  # A quotation cannot tell which copy it has reached.
     return in_data or repeats or is_drawn_from(cut.prompt, cut.text)
 
@@ -163,7 +163,8 @@ def _quote(cut: Cut, tries: int, predictable: bool) -> Continuation | None:
     first_words = " ".join(tail.strip().splitlines()[0].split()[:4])[:40]
     instruction = wording.request.format(first_words=first_words) + tail
     # Where one word is right, the model must find it unseen. In free text it could not.
-    unseen = predictable or any(map(str.isdigit, left_out))
+    in_row = cells_of(text[-landmarks.MAX_TAIL :].rpartition("\n")[2]) is not None
+    unseen = predictable or in_row or any(map(str.isdigit, left_out))
     seam = QuoteSeam(cut, kept, Quotation(text, tail + left_out, wording.request))
     return Continuation("quote", kept, shown if unseen else text, instruction, seam)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterable
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from operator import eq
 from unicodedata import east_asian_width
 
@@ -135,6 +135,12 @@ def tail(text: str, at_least: float) -> str | None:
         if len(window) == len(text):
             return text
     return window[window.find(" ", 0, latest) + 1 :]
+
+
+def sentences(line: str) -> list[str]:
+    """A line's whole sentences, and then what is left of it, which may be nothing."""
+    ends = [stop.end() for stop in SENTENCE_STOP.finditer(line)]
+    return [line[start:end] for start, end in pairwise([0, *ends, len(line)])]
 
 
 def last_boundary(text: str) -> int:

@@ -11,6 +11,12 @@ _NUMBER = re.compile(
 )
 _QUOTED_CELL = re.compile(r'"[^"]*+"|`[^`]*+`|\\\|')
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_COUNT = re.compile(
+    rf"\b(?:here are|list|give|give me|name|top)(?: of| the)? (\d{{1,3}}|{'|'.join(_NUMBERS)}) "
+    r"(?!words|sentences|lines|paragraphs|or |to )",
+    re.IGNORECASE | re.ASCII,
+)
 _NOT_CODE = ("csv", "tsv", "text", "txt", "plaintext", "markdown", "md")
 _RUN = 3  # numbers that show a sequence, where one list marker would
 _WORDS_IN_A_CELL = 3
@@ -81,6 +87,14 @@ def cells_of(line: str) -> _Cells | None:
     return None
 
 
+def promised_items(*texts: str) -> int:
+    """The number of items that the first line of one of the texts names, or 0."""
+    for text in texts:
+        if found := _COUNT.search(text[:200].partition("\n")[0]):
+            return int(found[1]) if found[1].isdigit() else _NUMBERS.index(found[1].lower()) + 2
+    return 0
+
+
 class Shape:
     """Reads a text's lines in order, and owns the pattern that the next line has to fit."""
 
@@ -97,12 +111,13 @@ class Shape:
         """Some line of prose has gone on in the next."""
         self.repeats = False
         """Some row has come twice, so repetition is part of this text."""
+        self.numbered_items = 0
         self._language = ""
         self._nests_fences = False
         self._sequences: dict[tuple[int, str, str], _Sequence] = {}
         self._rows: set[str] = set()
         self._cells: _Cells | None = None
-        self._rows_alike = self._numbered = 0
+        self._rows_alike = 0
         self._after_blank = self._in_sentence = False
         self._last_items: dict[int, str] = {}
 
@@ -156,10 +171,6 @@ class Shape:
     def repeats_row(self, line: str) -> bool:
         return not self.repeats and self._row_of(line) in self._rows
 
-    def falls_short_of(self, count: int) -> bool:
-        """Whether the text has a numbered list, with fewer than so many items."""
-        return 0 < self._numbered < count
-
     def sibling_of(self, line: str) -> str | None:
         """The item before this one in its list."""
         item = ITEM.match(line)
@@ -194,7 +205,7 @@ class Shape:
         self._interrupt(len(line) - len(line.lstrip()))
         if found and kind:
             number = int(found[3])
-            self._numbered += found[4] in ".)、"
+            self.numbered_items += found[4] in ".)、"
             self._sequences[kind] = sequence.after(number) if sequence else _Sequence(number)
             if len(self._sequences) > _RUN * _RUN:
                 del self._sequences[next(iter(self._sequences))]

@@ -7,6 +7,7 @@ from itertools import pairwise
 from lastword.repair.seams import landmarks
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+_LAST_WORD = re.compile(r"[^\W_]+\Z")
 _NOT_CONTENT = re.compile(r"^[ \t]*(?:\d+[.)、](?!\d)|```.*)|^\| ?\d+ ?(?=\|)", re.MULTILINE)
 _INTRODUCTION = re.compile(r"\A\s*[^\n]{12,200}[:：][ \t]*\n(?=\n|[-*1|`])")
 _INSTRUCTION = re.compile(
@@ -68,13 +69,17 @@ class Source:
                 self._reached, self._slack = max(stretch), 2 * bool(missed)
                 break
 
-    def is_half_word(self, word: str) -> bool:
-        word = word.casefold()
+    def ends_in_half_word(self, passage: str, cut: int) -> bool:
+        """Whether a word ends at `cut` that the prompt has only as the start of a longer one."""
+        found = _LAST_WORD.search(passage, max(0, cut - 40), cut)
+        if found is None or passage[cut].isalnum():
+            return False
+        word = found[0].casefold()
         return word not in self._vocabulary and any(w.startswith(word) for w in self._vocabulary)
 
-    def take(self, passage: str, *, whole: bool = True) -> str | None:
+    def take(self, passage: str, *, complete: bool) -> str | None:
         """Moves past the next passage of the text, or says what is wrong with it."""
-        words = words_of(passage)[: None if whole else -1]
+        words = words_of(passage)[: None if complete else -1]
         foreign = sum(word not in self._vocabulary for word in words)
         if foreign > (max(1, len(words) // 2) if self._adds_words else 0):
             return "it adds words that the prompt does not have"
@@ -82,7 +87,7 @@ class Source:
             return None
         ahead = {place for place in self._keys_in(words) if place > self._reached}
         furthest = max(ahead, default=self._reached)
-        if whole and furthest - self._reached - len(ahead) > self._slack:
+        if complete and furthest - self._reached - len(ahead) > self._slack:
             return "it skips part of the prompt"
         self._reached = furthest
         return None

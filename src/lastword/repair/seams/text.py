@@ -130,6 +130,7 @@ class _CheckedSeam(_RepeatingSeam):
         self._owed = len(cut.text[kept:].strip())
         """What was dropped shows that more must come."""
         self._rest: Rest | None = None
+        self._passed: list[str] = []
 
     def _pass_on(self, text: str) -> str:
         if self._rest is None:
@@ -140,9 +141,13 @@ class _CheckedSeam(_RepeatingSeam):
             may_stop = self._calls_follow or (self._cut.has_stops and rest.has_new_text)
             passed += rest.finish(self._whole, may_stop=may_stop)
         self._owed -= len(passed)
-        # Cut again before it has made up for what was dropped, it would lose ground.
-        short = self._ended and (not rest.added if self._whole else self._owed > 0)
-        self.failed = rest.flaw is not None or (short and self._owed > 0)
+        self._passed.append(passed)
+        is_answer = self._whole and rest.added and rest.flaw is None
+        if self._owed > 0 and not is_answer:  # A part that is this short would lose ground.
+            self.failed = self._ended or rest.flaw is not None
+            return ""
+        passed, self._passed = "".join(self._passed), []
+        self.failed = rest.flaw is not None
         self.added_nothing = self.failed and self._whole and not rest.added
         self.joined |= bool(passed) or (self._ended and not self.failed)
         return passed
