@@ -13,6 +13,8 @@ import httpx
 import httpx2
 import pytest
 import requests
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 import lastword
 from lastword.drivers import unread
@@ -316,3 +318,39 @@ def test_opentelemetrys_instrumentors(fake, library, module, name, install_first
         instrumentor.uninstrument()
     assert len(endings) == 1 and all("traceparent" in sent.headers for sent in fake.requests)
     assert lastword.diagnose(post(library, fake.url, max_tokens=20).body).finish == "length"
+
+
+@every_library
+def test_a_proxy_that_forwards_its_clients_codings_gets_an_answer(fake, library, monkeypatch):
+    for name in ("brotli", "brotlicffi"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    fake.answer(TEXT)
+    lastword.install()
+    settings = {"headers": {"accept-encoding": "gzip, br"}}
+    assert lastword.unwrap(post(library, fake.url, client=settings, max_tokens=20).body) == TEXT
+    assert [sent.headers["accept-encoding"] for sent in fake.requests] == ["gzip"] * 2
+
+
+async def test_a_session_that_does_not_decompress_gets_a_plain_body():
+    async def upstream(request):
+        response = web.json_response(chat("Hello."))
+        response.enable_compression(web.ContentCoding.gzip)
+        return response
+
+    lastword.install()
+    async with (
+        RawTestServer(upstream) as server,
+        aiohttp.ClientSession(auto_decompress=False) as session,
+    ):
+        response = await session.post(server.make_url(PATH), json=ask())
+        assert lastword.unwrap(await response.json()) == "Hello."
+    assert b"content-encoding" not in {name.lower() for name, _ in response.raw_headers}
+    assert "content-encoding" not in response.headers
+
+
+async def test_a_buffered_answer_can_be_relayed_raw(fake):
+    fake.answer(TEXT)
+    lastword.install()
+    async with httpx.AsyncClient() as client:
+        async with client.stream("POST", fake.url + PATH, json=ask(max_tokens=20)) as response:
+            assert lastword.unwrap(b"".join([data async for data in response.aiter_raw()])) == TEXT

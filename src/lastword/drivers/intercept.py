@@ -4,6 +4,7 @@ A library's adapter asks `dialects.may_be_generation`, wraps the request and its
 in an `Outgoing`, and gives that to `intercept`. It then makes its library's response of the drive.
 """
 
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import copy_context
@@ -26,6 +27,12 @@ from lastword.repair.call import Call
 from lastword.repair.steps import OF_THE_OLD_BODY, Send, Then
 
 HeaderList = list[tuple[str, str]]
+
+# The HTTP libraries load one of these if they can decompress that coding.
+_DECODERS = {
+    "br": ("brotli", "brotlicffi"),
+    "zstd": ("zstandard", "compression.zstd", "backports.zstd"),
+}
 
 
 class Guard(NamedTuple):
@@ -62,6 +69,15 @@ class Outgoing(Upstream):
     def out_of_patience(self) -> Exception:
         self.impatience = self.timeout_error()
         return self.impatience
+
+    def readable_codings(self) -> dict[str, str]:
+        """A header to send in place of one that invites an answer which we could not read.
+
+        A proxy forwards its own client's, and never decompresses what comes back.
+        """
+        asked = self.route.headers.get("accept-encoding", "")
+        lacking = (name for name, by in _DECODERS.items() if sys.modules.keys().isdisjoint(by))
+        return {"accept-encoding": "gzip"} if any(name in asked for name in lacking) else {}
 
     def edited(
         self, step: Send, url: str, headers: Iterable[tuple[str, str]]

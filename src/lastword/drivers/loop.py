@@ -10,6 +10,7 @@ the same loop with `blocking.finish`. It is no generator, so no event loop has t
 
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from time import monotonic
 from typing import Protocol
@@ -112,6 +113,9 @@ class Drive:
                     await self._end(broke)
                 elif out := call.feed(data, monotonic()):
                     return out
+        except GeneratorExit:  # It is being collected, and can wait for nothing more.
+            self.leave()
+            raise
         except BaseException as error:
             if self.left and isinstance(error, Exception):  # Another thread left in mid-step.
                 await self.close()
@@ -167,7 +171,8 @@ class Drive:
         except Exception as caught:
             error = caught
         finally:
-            being_sent.reset(mark)
+            with suppress(ValueError):  # The collector runs this in another context.
+                being_sent.reset(mark)
         if error or self.left:
             return await self._end(error)
         self._is_reading = True

@@ -144,6 +144,8 @@ class _Httpx(Outgoing):
     async def prepared(self, step: Send, kind: Any) -> Callable[[], Any]:
         """What sends a step's request. `kind` is the library's class for this client."""
         original = self.request
+        if codings := self.readable_codings():
+            original.headers.update(codings)
         if is_callers_own(step):
             return partial(self._send, original)
         sent = [(name.decode(), value.decode("latin-1")) for name, value in original.headers.raw]

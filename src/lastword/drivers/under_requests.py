@@ -96,11 +96,12 @@ class _Requests(BlockingOutgoing):
 
     async def send(self, step: Send, patience: float | None) -> Head:
         session, request, options = self._session, self._request, self._options
-        if not is_callers_own(step):
+        if self.readable_codings() or not is_callers_own(step):
             request = request.copy()
             edited = self.edited(step, request.url, self.route.headers.items())
             request.method, request.url, headers, request.body = edited
             request.headers = CaseInsensitiveDict(headers)
+            request.headers.update(self.readable_codings())
             request.prepare_content_length(request.body)
         if step.target.headers is not None:
             request.hooks, options = {}, options | {"allow_redirects": False}
