@@ -354,3 +354,27 @@ async def test_a_buffered_answer_can_be_relayed_raw(fake):
     async with httpx.AsyncClient() as client:
         async with client.stream("POST", fake.url + PATH, json=ask(max_tokens=20)) as response:
             assert lastword.unwrap(b"".join([data async for data in response.aiter_raw()])) == TEXT
+
+
+@pytest.mark.parametrize("path", ["/api/chat", "/v1/messages", "/assistant"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_applications_own_route_is_left_alone(path, stream):
+    parts = [b'data: {"type": "text-delta", "delta": "%d"}\n\n' % number for number in range(3)]
+    parts = parts if stream else [b'{"reply": "Hello."}']
+    sent = []
+
+    def application(request):
+        def body():
+            for part in parts:
+                sent.append(part)
+                yield part
+
+        kind = "text/event-stream" if stream else "application/json"
+        return httpx2.Response(200, headers={"content-type": kind}, content=body())
+
+    lastword.install()
+    client = httpx2.Client(transport=httpx2.MockTransport(application))
+    with client.stream("POST", "http://127.0.0.1" + path, json=ask(max_tokens=99)) as response:
+        chunks = response.iter_bytes()
+        assert (next(chunks), sent) == (parts[0], parts[:1])
+        assert (b"".join(chunks), sent) == (b"".join(parts[1:]), parts)

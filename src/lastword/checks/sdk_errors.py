@@ -52,9 +52,8 @@ def _made(ending: Ending, sdks: tuple[str, ...], transports: type | None) -> Inc
         bases.append(transports)
     # A class cannot come before one of its own subclasses.
     bases = [base for base in bases if not any(base in other.__mro__[1:] for other in bases)]
-    error = _combined(type(error_for(ending)), tuple(dict.fromkeys(bases)), sdks, transports)(
-        ending
-    )
+    own: Any = type(error_for(ending))
+    error = _combined(own, tuple(dict.fromkeys(bases)), sdks, transports)(ending)
     for table in tables:
         for name, value in table.attributes(error).items():
             setattr(error, name, value)

@@ -31,6 +31,14 @@ _CAPS = fields_named(
 _SETTINGS = fields_named("model model_id stream temperature tools")
 # A body that holds an answer is on its way to a log or a store, which may well echo it.
 _ANSWERS = fields_named("choices candidates response output usage")
+# Applications give these names to routes of their own, and send them a conversation too.
+_COMMON_PATHS = re.compile(r"/(chat|generate|responses|messages|completion|interactions|invoke)/?$")
+
+
+def may_be_applications_own(request: Request) -> bool:
+    """Whether a request to a known path, from no known SDK, could be for something else."""
+    route = request.route
+    return "anthropic-version" not in route.headers and bool(_COMMON_PATHS.search(route.path))
 
 
 def has_prompt_field(body: bytes) -> bool:

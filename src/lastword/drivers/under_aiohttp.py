@@ -122,19 +122,19 @@ class _Aiohttp(AwaitingOutgoing):
         return response.status, response.headers
 
     async def _request(self, step: Send) -> Any:
-        session, options = self._session, self._options
-        if is_callers_own(step):
+        session, options = self._session, self._options | {"auto_decompress": True}
+        codings = self.readable_codings()
+        if is_callers_own(step) and not codings:
             return await self._send(session, self.route.method, self._url, **options)
         method, url, headers, body = self.edited(step, str(self._place), self.route.headers.items())
-        place, made = URL(url, encoded=True), {"headers": headers, "data": body or None}
+        place = URL(url, encoded=True)
+        made: dict[str, Any] = {"headers": CIMultiDict(headers), "data": body or None}
+        made["headers"].update(codings)
         if step.target.headers is None:
-            kept = {
-                name: value for name, value in options.items() if name not in _OF_THE_OLD_REQUEST
-            }
-            # The status of a repair is for the call to read.
-            return await self._send(
-                session, method, place, **kept | made | {"raise_for_status": False}
-            )
+            kept = {name: options[name] for name in options.keys() - _OF_THE_OLD_REQUEST}
+            if self.responses:
+                kept["raise_for_status"] = False  # The status of a repair is for the call to read.
+            return await self._send(session, method, place, **kept | made)
         kept = {name: options[name] for name in _FOR_ANY_HOST if name in options}
         async with aiohttp.ClientSession(  # With none of the caller's headers, auth or cookies.
             connector=session.connector,
@@ -180,6 +180,7 @@ def _response(head: Any, drive: GuardedCall) -> Any:
         "_cache": {},
         "_traces": vars(head).get("_traces") or [],
         "_headers": CIMultiDictProxy(headers),
+        "_raw_headers": tuple(raw for raw in head.raw_headers or () if raw[0].decode() in headers),
     }
     vars(response).update(vars(head), status=drive.status, content=_Content(drive), **state)
     return response

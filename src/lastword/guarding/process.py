@@ -79,6 +79,12 @@ def _find_guard(route: "Route") -> "Guard | None":
 
 
 def _adapted(rules: Any, site: str | None, policy: Policy, request: "Request") -> Policy:
+    from lastword.checks.sdk_error_table import sdks_behind
+    from lastword.dialects.guessing import may_be_applications_own
+
+    # Nobody has said that this client talks to a model, so the response has to show it.
+    if may_be_applications_own(request) and not sdks_behind(request.route.headers):
+        request.by_body_only = True
     if site and policy.label is None:
         policy = structs.replace(policy, label=site)
     label = (overrides.get() or {}).get("label")
