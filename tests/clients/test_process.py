@@ -360,7 +360,7 @@ async def test_a_buffered_answer_can_be_relayed_raw(fake):
 @pytest.mark.parametrize("stream", [False, True])
 def test_an_applications_own_route_is_left_alone(path, stream):
     parts = [b'data: {"type": "text-delta", "delta": "%d"}\n\n' % number for number in range(3)]
-    parts = parts if stream else [b'{"reply": "Hello."}']
+    parts = parts if stream else [b'{"response": "Hello."}']
     sent = []
 
     def application(request):

@@ -176,6 +176,7 @@ _SDKS = {
 }
 _SDKS["google"] = _SDKS["google.genai"]
 
+_STAINLESS_HEADER = "x-stainless-lang"
 _AGENTS = {
     "google-genai": "google.genai",
     "mistral-client": "mistralai",
@@ -214,11 +215,15 @@ def errors_of(package: str) -> SdkErrors | None:
     return _SDKS.get(package) or (_stainless(package) if is_stainless else None)
 
 
+def is_from_an_sdk(headers: Mapping[str, str]) -> bool:
+    return _STAINLESS_HEADER in headers or bool(sdks_behind(headers))
+
+
 def sdks_behind(headers: Mapping[str, str]) -> tuple[str, ...]:
     """The packages that may have made a request."""
     agent = headers.get("user-agent", "").lower()
     named = tuple(package for word, package in _AGENTS.items() if word in agent)
-    if "x-stainless-lang" not in headers:
+    if _STAINLESS_HEADER not in headers:
         return named
     modules = (name.rpartition(".") for name in list(sys.modules))
     loaded = tuple(package for package, _, last in modules if last == "_base_client")

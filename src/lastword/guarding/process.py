@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec import structs
 
+from lastword.checks.sdk_error_table import is_from_an_sdk
+from lastword.dialects.guessing import may_be_applications_own
+from lastword.dialects.request import Request, Route
 from lastword.drivers import signing
 from lastword.drivers.context import overrides
 from lastword.guarding import call_sites, libraries
 from lastword.policy import Policy, PolicyFields
 
 if TYPE_CHECKING:
-    from lastword.dialects.request import Request, Route
     from lastword.drivers.intercept import Guard
 
 _everything: tuple[Policy, Any] | None = None
@@ -65,7 +67,7 @@ def chosen_policy(policy: Policy | None, earlier: Policy | None, fields: PolicyF
     return (policy or earlier or Policy()).replace(**fields)
 
 
-def _find_guard(route: "Route") -> "Guard | None":
+def _find_guard(route: Route) -> "Guard | None":
     from lastword.drivers.intercept import Guard
 
     site, everything, litellm = call_sites.current(), _everything, _litellm
@@ -78,12 +80,9 @@ def _find_guard(route: "Route") -> "Guard | None":
     return Guard(policy, sdk, adapt=partial(_adapted, rules, label)) if policy else None
 
 
-def _adapted(rules: Any, site: str | None, policy: Policy, request: "Request") -> Policy:
-    from lastword.checks.sdk_error_table import sdks_behind
-    from lastword.dialects.guessing import may_be_applications_own
-
+def _adapted(rules: Any, site: str | None, policy: Policy, request: Request) -> Policy:
     # Nobody has said that this client talks to a model, so the response has to show it.
-    if may_be_applications_own(request) and not sdks_behind(request.route.headers):
+    if may_be_applications_own(request) and not is_from_an_sdk(request.route.headers):
         request.by_body_only = True
     if site and policy.label is None:
         policy = structs.replace(policy, label=site)

@@ -281,6 +281,8 @@ class Holdback:
 
     def _route(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
         kind = WAIT if kind == FLOW and self._may_be_call and not self.calls_shown else kind
+        if kind == WAIT and not self.reader.recognized and self.reply.attempt.request.by_body_only:
+            kind = IDLE  # It may be an application's own stream, which must not be held up.
         self.state = NEXT_HOLD[self.state].get(kind, _ENDED)
         self._hold(raw, payload)
         if self.state is _PASSING:
