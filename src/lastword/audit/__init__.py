@@ -1,8 +1,9 @@
 """Reads the logs that a team already has, and says what was cut, why, and what to change."""
 
 from lastword.audit.caps import CapAdvice
+from lastword.audit.figures import GroupReport, Tokens
 from lastword.audit.findings import Finding
-from lastword.audit.report import GroupReport, Report, Tokens
+from lastword.audit.report import Report
 from lastword.audit.runner import run, summarize
 from lastword.audit.sources import AuditError
 from lastword.audit.summary import Summary

@@ -48,6 +48,8 @@ def verdict_of(
 
 
 class Answer(Struct, gc=False):
+    """The verdict on one call, and the numbers and names that findings are made from."""
+
     verdict: Verdict
     id: str | None = None
     time: float | None = None
@@ -75,6 +77,12 @@ class Answer(Struct, gc=False):
     """The silence before a dropped stream's end; in any other stream, the longest silence."""
     characters: int | None = None
     """Of a stream's text."""
+    producer: str | None = None
+    """What wrote the record, where that may be a program that does not record endings."""
+    unended: bool = False
+    """The record has no ending. The verdict holds only if its producer records endings."""
+    text_altered: bool = False
+    """A logger removed or clipped the text, so the provider's reason alone decided."""
 
 
 def name_of(value: object) -> str | None:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from lastword.audit.chance import quantile
-from lastword.audit.summary import Group, rounded
+from lastword.audit.groups import Group, rounded
 
 FIT = 0.99
 _MOST_STOOD_FOR = 10

@@ -9,7 +9,8 @@ import pygal  # type: ignore[import-untyped]
 from pygal.style import Style  # type: ignore[import-untyped]
 
 from lastword.audit.chance import quantile
-from lastword.audit.summary import Group, Summary
+from lastword.audit.groups import Group
+from lastword.audit.summary import Summary
 from lastword.ending import Finish
 
 COLOURS = {
@@ -27,10 +28,14 @@ _INK = "#1f2933"
 _STEPS = ((1, "hour"), (6, "6 hours"), (24, "day"), (168, "week"), (720, "30 days"))
 _MOST_BARS = 62
 _BINS = 56
+_PHONE_WIDTH = 330
 
 
 class Chart(NamedTuple):
+    """One chart, drawn at two widths, since text that shrinks with a drawing cannot be read."""
+
     svg: str
+    phone_svg: str
     legend: dict[str, str]
     """Names and their colours."""
     step: str = ""
@@ -53,20 +58,27 @@ def endings_over_time(summary: Summary) -> Chart | None:
         return None
     bars = range(first // hours, last // hours + 1)
     legend = {str(finish): colour for finish, colour in COLOURS.items() if finish in faults}
-    chart = pygal.StackedBar(**_settings(legend, 1040, 230), value_formatter="{:g}%".format)
     starts = (datetime.fromtimestamp(bar * hours * 3600, UTC) for bar in bars)
     pattern = "%H:%M" if hours == 1 else "%b %d" if hours <= 24 else "%Y-%m-%d"
-    chart.x_labels = [f"{start:{pattern if start.hour else '%b %d'}}" for start in starts]
-    # Ticks fall on midnights where the bars allow it.
-    every = ceil(len(bars) / 10)
-    every = 4 * ceil(every / 4) if hours == 6 else 6 if hours == 1 and every > 1 else every
-    chart.x_labels = [
-        label if bar % every == 0 else "" for bar, label in zip(bars, chart.x_labels, strict=True)
-    ]
-    for name in legend:
-        counts = faults[Finish(name)]
-        chart.add(name, [round(100 * counts[bar] / (totals[bar] or 1), 3) for bar in bars])
-    return Chart(chart.render(is_unicode=True), legend, step)
+    labels = [f"{start:{pattern if start.hour else '%b %d'}}" for start in starts]
+
+    def drawn(width: int, most_ticks: int) -> str:
+        chart = pygal.StackedBar(**_settings(legend, width, 230), value_formatter="{:g}%".format)
+        # Ticks fall on midnights where the bars allow it.
+        every = ceil(len(bars) / most_ticks)
+        unit = 4 if hours == 6 else 6 if hours == 1 and every > 1 else 1
+        every = unit * ceil(every / unit)
+        every = 24 if hours == 1 and every > 12 else every
+        chart.x_labels = [
+            label if bar % every == 0 else ""
+            for bar, label in zip(bars, labels, strict=True)
+        ]
+        for name in legend:
+            counts = faults[Finish(name)]
+            chart.add(name, [round(100 * counts[bar] / (totals[bar] or 1), 3) for bar in bars])
+        return str(chart.render(is_unicode=True))
+
+    return Chart(drawn(1040, 10), drawn(_PHONE_WIDTH, 4), legend, step)
 
 
 def lengths_against_cap(group: Group, cap: int | None) -> Chart | None:
@@ -82,19 +94,23 @@ def lengths_against_cap(group: Group, cap: int | None) -> Chart | None:
             bins[min((length - 1) // width, last)] += count
     legend = {"whole": COLOURS[Finish.STOP], "cut": COLOURS[Finish.LENGTH]}
     legend |= {"cap": _INK} if cap else {}
-    chart = pygal.Histogram(
-        **_settings(legend, 500, 190),
-        value_formatter="{:,.0f}".format,
-        x_value_formatter="{:,.0f}".format,
-        xrange=(0, (last + 1) * width),
-    )
-    # The later series is drawn over the earlier one, so the earlier has the sum.
-    both = whole + cut
-    for name, bins in (("whole", both), ("cut", cut)):
-        chart.add(name, [(n, at * width, (at + 1) * width) for at, n in sorted(bins.items())])
-    if cap:
-        chart.add("cap", [(1.1 * max(both.values()), cap, cap + longest / 500)])
-    return Chart(chart.render(is_unicode=True), legend)
+
+    def drawn(pixels: int) -> str:
+        chart = pygal.Histogram(
+            **_settings(legend, pixels, 190),
+            value_formatter="{:,.0f}".format,
+            x_value_formatter="{:,.0f}".format,
+            xrange=(0, (last + 1) * width),
+        )
+        # The later series is drawn over the earlier one, so the earlier has the sum.
+        both = whole + cut
+        for name, bins in (("whole", both), ("cut", cut)):
+            chart.add(name, [(n, at * width, (at + 1) * width) for at, n in sorted(bins.items())])
+        if cap:
+            chart.add("cap", [(1.1 * max(both.values()), cap, cap + longest / 500)])
+        return str(chart.render(is_unicode=True))
+
+    return Chart(drawn(500), drawn(_PHONE_WIDTH), legend)
 
 
 def _settings(legend: dict[str, str], width: int, height: int) -> dict[str, Any]:
@@ -110,8 +126,8 @@ def _settings(legend: dict[str, str], width: int, height: int) -> dict[str, Any]
         guide_stroke_dasharray="none",
         major_guide_stroke_dasharray="none",
         font_family="system-ui, sans-serif",
-        label_font_size=11,
-        major_label_font_size=11,
+        label_font_size=12,
+        major_label_font_size=12,
         opacity=1,
         stroke_opacity=0,
     )
@@ -123,7 +139,7 @@ def _settings(legend: dict[str, str], width: int, height: int) -> dict[str, Any]
         "disable_xml_declaration": True,
         "show_legend": False,
         "margin": 6,
-        "max_scale": 6,
+        "max_scale": 4 if width == _PHONE_WIDTH else 6,
         "min_scale": 2,
         "truncate_label": -1,
     }

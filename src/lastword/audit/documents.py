@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import Any, cast
 
 from lastword.audit.answer import Unreadable
-from lastword.audit.formats import is_stream
-from lastword.jsontext import is_unclosed, skim
+from lastword.audit.formats.containers import CONTAINERS, OPENS_CONTAINER, is_stream
+from lastword.jsontext import is_unclosed, loads, skim
 from lastword.limits import MIB
 
 LARGEST_RECORD = 16 * MIB
@@ -21,16 +21,9 @@ TORN = "JSON that is cut short"
 DAMAGED = "torn or damaged JSON"
 NOT_JSON = "not JSON"
 
-Found = tuple[int, bytes | Unreadable]
-"""A record or a fault, with the line on which it begins."""
+Found = tuple[int, Any]
+"""A decoded record or an `Unreadable`, with the line on which it begins."""
 
-# Where the records are. A list stands for an array, and None for a record.
-_SPANS = [{"spans": [None]}]
-_CONTAINERS = {
-    "log": {"entries": [None]},
-    "resourceSpans": [{"scopeSpans": _SPANS, "instrumentationLibrarySpans": _SPANS}],
-}
-_CONTAINER = re.compile(rb'\{\s*"(?:log"\s*:\s*\{|resourceSpans"\s*:)')
 _TOKEN = re.compile(rb"[^\s,:\xef\xbb\xbf\0]")
 _BEFORE_ELEMENT = re.compile(r"\s*[\[,]\s*")
 _LOOK_AHEAD = 1 << 17
@@ -43,11 +36,9 @@ class _Lost(Unreadable):
     """No later record of this document can be found."""
 
 
-def is_container(start: bytes) -> bool:
-    return _CONTAINER.match(start[:_LONGEST_INDENT].lstrip(b"[ ")) is not None
-
-
 class Document:
+    """A window on a stream of JSON, and the position and line that reading has reached."""
+
     def __init__(self, chunks: Iterator[bytes], line: int = 1) -> None:
         self._chunks = chunks
         self._buffer = bytearray()
@@ -57,12 +48,14 @@ class Document:
         self._line = line
         self._window = _LEAST_WINDOW
         """Records are mostly alike, so the last one's size saves parsing the next in vain."""
+        self._parsed: Any = None
+        """The last value, if finding its end has parsed it. Its bytes were taken as Latin-1."""
 
     def __iter__(self) -> Iterator[Found]:
         while byte := self._peek():
             try:
                 if byte == b"[" and is_stream(self._first_elements()):
-                    yield self._line, self._value()
+                    yield self._line, self._decoded()
                 elif byte == b"[":
                     yield from self._walk([None])
                 elif byte == b"{":
@@ -80,8 +73,8 @@ class Document:
         opening, closing = (b"[", b"]") if isinstance(shape, list) else (b"{", b"}")
         if shape is None:
             self._have(_LONGEST_INDENT)
-            is_nested = _CONTAINER.match(self._buffer, self._at)
-            yield from self._walk(_CONTAINERS) if is_nested else self._record()
+            is_nested = OPENS_CONTAINER.match(self._buffer, self._at)
+            yield from self._walk(CONTAINERS) if is_nested else self._record()
         elif self._peek() != opening:
             self._value()
         else:
@@ -97,7 +90,7 @@ class Document:
     def _record(self) -> Iterator[Found]:
         line, indent = self._line, self._indent
         try:
-            yield line, self._value()
+            yield line, self._decoded()
         except Unreadable as fault:
             sibling = None if indent is None else re.compile(rb"\n%s(?=\{)" % indent)
             goes_on = sibling is not None and self._skip_to(sibling)
@@ -123,6 +116,16 @@ class Document:
     def _key(self) -> str:
         return self._value()[1:-1].decode(errors="replace")
 
+    def _decoded(self) -> Any:
+        self._parsed = None
+        value = self._value()
+        if self._parsed is not None and value.isascii():
+            return self._parsed
+        try:
+            return loads(value)
+        except ValueError:
+            return Unreadable(DAMAGED)
+
     def _value(self) -> bytes:
         self._peek()
         size, self._window = self._window, _LEAST_WINDOW
@@ -147,7 +150,8 @@ class Document:
                     return len(skim(window))
             try:
                 # Latin-1 keeps a character to a byte.
-                return _parse(str(window, "latin-1"))[1]
+                self._parsed, end = _parse(str(window, "latin-1"))
+                return end
             except json.JSONDecodeError as error:
                 ran_out = error.msg.startswith("Unterminated") or error.pos > len(window) - 16
             except (RecursionError, ValueError):

@@ -5,15 +5,15 @@ import re
 import jinja2
 
 from lastword.audit import charts, overview
+from lastword.audit.figures import Figures
 from lastword.audit.findings.finding import percent
-from lastword.audit.report import Report
 
 _GROUPS_CHARTED = 8
 # pygal adds its settings for a script of tooltips, which the page does without.
 _SCRIPT = re.compile(r"<script.*?</script>", re.DOTALL)
 
 
-def render(report: Report) -> str:
+def render(report: Figures) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lastword.audit", "."),
         autoescape=True,
@@ -23,7 +23,7 @@ def render(report: Report) -> str:
     )
     environment.filters["number"] = "{:,}".format
     environment.filters["without_scripts"] = lambda svg: _SCRIPT.sub("", svg)
-    groups = report.summary.groups
+    groups = report.summary.groups()
     lengths = [
         (group, chart)
         for group in report.groups[:_GROUPS_CHARTED]

@@ -5,92 +5,44 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import msgspec
-from msgspec import Struct
 
-from lastword.audit.answer import Verdict
-from lastword.audit.caps import CapAdvice, cap_for
-from lastword.audit.findings import Finding, findings_in
+from lastword.audit.answer import Verdict, name_of
+from lastword.audit.caps import cap_for
+from lastword.audit.figures import Day, Figures, GroupReport, Tokens
+from lastword.audit.findings import findings_in
 from lastword.audit.findings.finding import by_day
-from lastword.audit.summary import Group, Key, Place, Summary, name_of_group
+from lastword.audit.groups import Group, Key, pooled
+from lastword.audit.summary import Place, Summary
 from lastword.audit.times import day_of
 
 
-class Tokens(Struct, frozen=True):
-    """As the logs report them. Dropped streams often report none."""
-
-    input: int
-    output: int
-    wasted: int
-    """Input and output of the answers that were never whole."""
-    repair: int
-    """Input and output of the requests after a call's first."""
-
-
-class Day(Struct, frozen=True):
-    total: int
-    incomplete: int
-    first_finish: dict[str, int]
-
-
-class Counts(Struct, frozen=True, kw_only=True):
-    total: int
-    incomplete: int
-    """Answers that were never whole, apart from those that the caller accepted or left."""
-    outcomes: dict[str, int]
-    finish: dict[str, int]
-    """As the answers reached their callers."""
-    cause: dict[str, int]
-    first_finish: dict[str, int]
-    """Before any repair."""
-    first_cause: dict[str, int]
-    tokens: Tokens
-    days: dict[str, Day]
-
-    @property
-    def incomplete_share(self) -> float:
-        return self.incomplete / self.total
-
-
-class GroupReport(Counts, frozen=True, kw_only=True):
-    model: str | None
-    label: str | None
-    cap: int | None
-    """The commonest, where the log has the requests."""
-    suggested_cap: CapAdvice | None
-
-    @property
-    def name(self) -> str:
-        return name_of_group(self.model, self.label) or "(no model)"
-
-
-class Report(Counts, frozen=True, kw_only=True):
-    unreadable: int
-    findings: list[Finding]
-    groups: list[GroupReport]
-    """Those with the most faults first."""
-    files: int
-    formats: dict[str, int]
-    ignored: int
-    """Records of something other than a generation, such as an embedding."""
-    unreadable_places: list[dict[str, Any]]
-    unclear_times: int
-    """Answers that are counted, but on no day."""
-    unclear_time_places: list[dict[str, Any]]
-    skipped_files: list[dict[str, str]]
-    summary: Summary
+class Report(Figures, frozen=True, kw_only=True):
+    """An audit's figures, made from a summary, and the forms in which they can be had."""
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
-        pooled = summary.pooled()
-        groups = [_group_report(key, group) for key, group in summary.groups.items()]
+        summary = summary.settled()
+        by_key = summary.groups()
+        everything = pooled(by_key.values())
+        formats, unrecorded = Counter(summary.formats), {}
+        for producer, answers in summary.unended.items():
+            formats.update(answers.formats)
+            unrecorded[name_of(producer) or ""] = sum(answers.formats.values())
+        groups = [_group_report(key, group) for key, group in by_key.items()]
         groups.sort(key=lambda g: (-g.incomplete - g.outcomes.get("repaired", 0), -g.total, g.name))
         return cls(
-            **_counts(pooled),
+            **_counts(everything),
             unreadable=summary.unreadable.total(),
-            findings=findings_in(summary, pooled),
+            unrecorded=sum(unrecorded.values()),
+            unjudged=sum(unrecorded.values()) + summary.suspect,
+            unrecorded_by=_ordered(unrecorded),
+            altered=summary.altered,
+            left_out=summary.left_out,
+            undated=summary.undated,
+            findings=findings_in(summary, by_key, everything),
             groups=groups,
             files=summary.files,
-            formats=_ordered(summary.formats),
+            formats=_ordered(formats),
             ignored=summary.ignored,
             unreadable_places=list(map(Place._asdict, summary.places)),
             unclear_times=summary.unclear_times,
@@ -123,7 +75,7 @@ class Report(Counts, frozen=True, kw_only=True):
         kinds = [finding.kind for finding in self.findings]
         return (
             f"Report(total={self.total}, incomplete={self.incomplete}, "
-            f"unreadable={self.unreadable}, findings={kinds})"
+            f"unreadable={self.unreadable}, unjudged={self.unjudged}, findings={kinds})"
         )
 
 
@@ -133,10 +85,10 @@ def _group_report(key: Key, group: Group) -> GroupReport:
 
 
 def _counts(group: Group) -> dict[str, Any]:
-    def by(name_of: Callable[[Verdict], str | None]) -> dict[str, int]:
+    def by(naming: Callable[[Verdict], str | None]) -> dict[str, int]:
         counts: Counter[str] = Counter()
         for (_, verdict), count in group.endings.items():
-            if name := name_of(verdict):
+            if name := naming(verdict):
                 counts[str(name)] += count
         return _ordered(counts)
 

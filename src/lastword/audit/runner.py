@@ -1,13 +1,20 @@
 """Reads logs, here or on an executor, and adds up their summaries."""
 
 import os
+import sys
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from lastword.audit.formats.columns import checked_fields
+from lastword.audit.records import Options
 from lastword.audit.report import Report
-from lastword.audit.scan import Options, Scanned, scan
+from lastword.audit.scan import Scanned, is_divisible, scan
+from lastword.audit.selection import Moment, selection_of
 from lastword.audit.sources import AuditError, Part, files_in, split
 from lastword.audit.summary import Place, Summary
 from lastword.limits import MIB
@@ -21,36 +28,54 @@ Paths = StrPath | Iterable[StrPath]
 Progress = Callable[[int, int | None], None]
 """Takes the bytes read, and the bytes in all if that is known."""
 
-PART_SIZE = 32 * MIB
+PART_SIZE = 8 * MIB
 _MOST_IN_FLIGHT = 256
 
 
-def run(
-    *paths: Paths,
-    executor: "Executor | None" = None,
-    reasons: Mapping[str, str] | None = None,
-    redo: bool = False,
-    progress: Progress | None = None,
-) -> Report:
-    """Audits files, folders and `-` for standard input. Raises `AuditError`.
+class Settings(TypedDict, total=False):
+    """The keyword arguments of `run` and `summarize`."""
 
-    `executor` reads files, and parts of large ones, in parallel; its workers must see the same
-    paths. `reasons` is as in `Policy`. `redo` collects the ids of answers that were never whole.
-    """
-    return Report.of(
-        summarize(*paths, executor=executor, reasons=reasons, redo=redo, progress=progress)
-    )
+    jobs: int | None
+    executor: "Executor | None"
+    reasons: Mapping[str, str] | None
+    fields: Mapping[str, str] | None
+    since: Moment | None
+    until: Moment | None
+    labels: str | Collection[str] | None
+    redo: bool
+    progress: Progress | None
+
+
+def run(*paths: Paths, **settings: Unpack[Settings]) -> Report:
+    """Audits files, folders and `-` for standard input. The settings are those of `summarize`."""
+    summary = summarize(*paths, **settings)
+    if not (summary.cells or summary.unended):
+        undated = f"; {summary.undated:,} of them have no time" if summary.undated else ""
+        count = summary.left_out + summary.undated
+        raise AuditError(f"none of the {count:,} answers has the time and label asked for{undated}")
+    return Report.of(summary)
 
 
 def summarize(
     *paths: Paths,
+    jobs: int | None = None,
     executor: "Executor | None" = None,
     reasons: Mapping[str, str] | None = None,
+    fields: Mapping[str, str] | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    labels: str | Collection[str] | None = None,
     redo: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
-    """Like `run`, but stops at the counts, to which those of other logs can be added."""
-    options = Options(checked_reasons(reasons or {}), redo)
+    """The counts of these logs, to which those of others can be added. Raises `AuditError`.
+
+    `jobs` is how many processes read; an `executor` takes their place, and its workers must see
+    the same paths. `reasons` is as in `Policy`. `fields` names the columns of a log in no known
+    format. `redo` collects the ids of answers that were never whole.
+    """
+    selection = selection_of(since, until, labels)
+    options = Options(checked_reasons(reasons or {}), redo, checked_fields(fields or {}), selection)
     named = [
         os.fspath(path)
         for given in paths
@@ -58,24 +83,53 @@ def summarize(
     ]
     files = files_in(named)
     advance = _meter(files, progress)
-    results: Iterator[tuple[Part, Scanned]]
-    if executor is None:
-        results = ((file, scan(file, options, advance)) for file in files)
-    else:
-        results = _on(executor, files, options, advance)
+    divisible = partial(is_divisible, options=options)
+    parts = [part for file in files for part in split(file, PART_SIZE, divisible)]
     total = Summary()
-    for _, of_file in groupby(results, key=lambda result: result[0].path):
-        total += _of_file(of_file)
-    if not total.groups:
+    with ExitStack() as stack:
+        if executor is None and (pool := _pool_for(parts, jobs)):
+            executor = stack.enter_context(pool)
+        if executor is None:
+            results = ((file, scan(file, options, advance)) for file in files)
+        else:
+            results = stack.enter_context(closing(_on(executor, parts, options, advance)))
+        for _, of_file in groupby(results, key=lambda result: result[0].path):
+            total += _of_file(of_file)
+    if not total.has_answers:
         raise AuditError(_nothing_in(named, total))
     return total
 
 
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _pool_for(parts: list[Part], jobs: int | None) -> "Executor | None":
+    """None if the work is too little to share, or if processes cannot be started safely."""
+    size = sum(min(part.end or part.size, part.size) - part.start for part in parts if part.size)
+    workers = min(jobs or cores(), len(parts), 1 + size // PART_SIZE)
+    if workers < 2:
+        return None
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    # A spawned worker runs the caller's main module again, so it is used only when asked for.
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    if multiprocessing.current_process().daemon or not (can_fork or jobs):
+        return None
+    try:
+        context = multiprocessing.get_context("fork" if can_fork else "spawn")
+        return ProcessPoolExecutor(workers, context)
+    except (OSError, NotImplementedError):  # Some sandboxes have no semaphores.
+        return None
+
+
 def _on(
-    executor: "Executor", files: list[Part], options: Options, advance: Callable[[int], None]
-) -> Iterator[tuple[Part, Scanned]]:
+    executor: "Executor", to_read: list[Part], options: Options, advance: Callable[[int], None]
+) -> Generator[tuple[Part, Scanned], None, None]:
     """Results in the order of the parts, so that they do not depend on the executor."""
-    parts = deque(part for file in files for part in split(file, PART_SIZE))
+    parts = deque(to_read)
     flying: deque[tuple[Part, Future[Scanned] | None]] = deque()
     try:
         while parts or flying:
@@ -97,27 +151,29 @@ def _of_file(results: Iterable[tuple[Part, Scanned]]) -> Summary:
     summary, lines = Summary(files=1), 0
     for part, scanned in results:
         if scanned.obstacle:
-            return _skipped(part, scanned.obstacle)
+            return _skipped(part, scanned.obstacle, suspect=1)
         of_part = scanned.summary
         of_part.places = _shifted(of_part.places, lines)
         of_part.unclear_places = _shifted(of_part.unclear_places, lines)
         summary += of_part
         lines += scanned.lines
-    if summary.groups:
+    if summary.has_answers:
         return summary
     if summary.places:
         why = summary.unreadable.most_common(1)[0][0]
-        line = next((place.line for place in summary.places if place.why == why), 1)
-        return _skipped(part, f"no line is a readable record (line {line}: {why})")
+        place = next((p for p in summary.places if p.why.startswith(why)), summary.places[0])
+        why = f"no line is a readable record (line {place.line}: {place.why})"
+        return _skipped(part, why, summary.suspect)
     if summary.ignored:
         return _skipped(part, f"none of its {summary.ignored:,} records is an LLM's answer")
-    return _skipped(part, "it is empty")
+    return _skipped(part, "it is empty, or has no answer")
 
 
-def _skipped(file: Part, why: str) -> Summary:
+def _skipped(file: Part, why: str, suspect: int = 0) -> Summary:
+    """`suspect` counts what in the file could hide a cut."""
     if file.named:
         raise AuditError(f"cannot audit {file.name}: {why}")
-    return Summary(skipped=[(file.name, why)])
+    return Summary(skipped=[(file.name, why)], suspect=suspect)
 
 
 def _shifted(places: list[Place], lines: int) -> list[Place]:

@@ -1,7 +1,9 @@
 """From paths to parts that can be read apart, and from a part to its bytes."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import re
 import stat
@@ -9,6 +11,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from lastword.errors import LastwordError
@@ -17,11 +20,15 @@ from lastword.framing.base import BLANK
 STDIN = "-"
 BLOCK = 1 << 18
 
-_GZIP = b"\x1f\x8b"
+PARQUET = b"PAR1"
+_ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+_COMPRESSED = re.compile(rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|" + b"|".join(map(re.escape, _ZSTD)))
+_HAS_ZSTD = sys.version_info >= (3, 14)
+_ARCHIVE = "it is an archive; unpack it, and audit the folder"
 _NO_LOG = {
     (b"\xff\xfe", b"\xfe\xff"): "it is UTF-16 text; save it as UTF-8",
-    (b"PK\3\4", b"\x28\xb5\x2f\xfd", b"BZh9", b"\xfd7zXZ"): "it is an archive; unpack it first",
-    (b"PAR1",): "it is Parquet; export it as JSON Lines",
+    (b"PK\3\4", b"7z\xbc\xaf", b"Rar!", b"070701", b"070707"): _ARCHIVE,
+    (b"SQLite format",): "it is a database; export it, as `llm logs -n 0 --json` does",
     (b"data:", b"event:"): "it is one saved stream; use `lastword diagnose`",
 }
 _OPEN_ARRAY = re.compile(rb"\[\s*[\[{]")
@@ -32,6 +39,19 @@ _RECORD_LINE = re.compile(rb"^(?:\{.*\}|\[.*\])[ \t\r]*\n", re.MULTILINE)
 
 class AuditError(LastwordError, ValueError):
     """A path is missing, or holds nothing that can be audited."""
+
+
+class Refused(Exception):
+    """A file cannot be read, although it may be a log. The message says why."""
+
+
+@contextmanager
+def needs_extra(what: str) -> Iterator[None]:
+    """Around the import of a library that only the `logs` extra has."""
+    try:
+        yield
+    except ImportError:
+        raise Refused(f'it is {what}; in the checkout, run: pip install ".[logs]"') from None
 
 
 class Part(NamedTuple):
@@ -79,18 +99,22 @@ def _below(folder: str) -> Iterator[str]:
         yield from filter(os.path.isfile, paths)
 
 
-def split(file: Part, size: int) -> list[Part]:
-    """Parts of about `size` bytes, if the file is plain JSON Lines; else the file itself."""
+def split(file: Part, size: int, is_divisible: Callable[[bytes], bool]) -> list[Part]:
+    """Parts of about `size` bytes, if the file's first bytes allow that; else the file itself."""
     if file.size is None or file.size <= size or not os.access(file.path, os.R_OK):
         return [file]
     with open(file.path, "rb") as raw:
         head = raw.read(BLOCK)
-    if head.startswith(_GZIP) or why_no_log(head) or is_document(head):
+    if why_no_log(head) or not is_divisible(head):
         return [file]
     return [file._replace(start=at, end=at + size) for at in range(0, file.size, size)]
 
 
 def why_no_log(head: bytes) -> str | None:
+    if head[257:262] == b"ustar" and b"\0" in head[:257]:
+        return _ARCHIVE
+    if _COMPRESSED.match(head):
+        return "it is compressed twice"
     return next((why for marks, why in _NO_LOG.items() if head.startswith(marks)), None)
 
 
@@ -110,6 +134,8 @@ class _Blocks(io.RawIOBase):
     def __init__(self, read: Callable[[Any], int], left: int | None = None) -> None:
         self._read = read
         self._left = left
+        self.damage: tuple[type[Exception], ...] = ()
+        """What the decompressor raises, if there is one."""
 
     def readable(self) -> bool:
         return True
@@ -119,7 +145,7 @@ class _Blocks(io.RawIOBase):
         try:
             while not self.damaged and filled < len(view) and (size := self._read(view[filled:])):
                 filled += size
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except self.damage:
             self.damaged = True
         if self._left is not None:
             self._left -= filled
@@ -127,6 +153,8 @@ class _Blocks(io.RawIOBase):
 
 
 class Opened(NamedTuple):
+    """A file's bytes, and their source, which knows afterwards whether they were all there."""
+
     stream: "io.BufferedReader[Any]"
     blocks: _Blocks
 
@@ -150,10 +178,22 @@ def opened(part: Part, advance: Callable[[int], None] | None = None) -> Iterator
 
         blocks = _Blocks(read, left)
         stream = io.BufferedReader(blocks, BLOCK)
-        if not part.start and stream.peek().startswith(_GZIP):
-            blocks = _Blocks(stack.enter_context(gzip.GzipFile(fileobj=stream)).readinto1)
+        if not part.start and (magic := _COMPRESSED.match(stream.peek())):
+            unpacked, error = _decompressor(magic[0])
+            blocks = _Blocks(stack.enter_context(unpacked(stream)).readinto1)
+            blocks.damage = (EOFError, OSError, error)
             stream = io.BufferedReader(blocks, BLOCK)
         yield Opened(stream, blocks)
+
+
+def _decompressor(magic: bytes) -> tuple[Callable[[Any], Any], type[Exception]]:
+    if magic in _ZSTD:
+        with needs_extra("zstd"):
+            zstd = import_module("compression.zstd" if _HAS_ZSTD else "backports.zstd")
+        return zstd.open, zstd.ZstdError
+    if magic.startswith(b"\xfd"):
+        return lzma.open, lzma.LZMAError
+    return (bz2.open, OSError) if magic.startswith(b"BZ") else (gzip.open, zlib.error)
 
 
 def _line_start(file: io.BufferedReader, offset: int) -> int:

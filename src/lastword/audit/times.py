@@ -24,6 +24,8 @@ def seconds_of(value: object) -> float | None:
     """Seconds since the epoch; None if the log leaves the time out."""
     if not value:
         return None
+    if type(value) is int and _YEAR_2000 <= value < _YEAR_2200:
+        return value
     if isinstance(value, str):
         text = value.strip()
         value = float(text) if _NUMBER.fullmatch(text) else _parsed(text)
@@ -33,6 +35,15 @@ def seconds_of(value: object) -> float | None:
         if earliest <= value < latest:
             return value / unit
     raise UnclearTime
+
+
+def seconds_between(start: object, end: object) -> float | None:
+    """None unless both are clear times."""
+    try:
+        began, ended = seconds_of(start), seconds_of(end)
+    except UnclearTime:
+        return None
+    return ended - began if began and ended else None
 
 
 def day_of(day: int) -> str:
@@ -46,7 +57,7 @@ def _parsed(text: str) -> float:
             moment = datetime.fromisoformat(text)
         except ValueError:
             moment = _spelled_out(text[:80].lower())
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         raise UnclearTime from None
 

@@ -10,6 +10,7 @@ from lastword.audit import Report
 from lastword.audit.findings.finding import percent
 from lastword.audit.overview import (
     GROUP_COLUMNS,
+    doubt,
     endings,
     group_cells,
     no_findings,
@@ -43,9 +44,13 @@ def _headline(report: Report) -> Iterator[RenderableType]:
         count = f"{report.incomplete:,} ({percent(report.incomplete, report.total)}) never whole"
         cost = f", at a cost of {tokens.wasted:,} tokens ({percent(tokens.wasted, spent)})"
         yield Text.assemble((count, "bold red"), cost if tokens.wasted else "")
-    else:
+    elif not report.unjudged:
         yield Text("None was left incomplete", "green")
-    if report.unreadable:
+    elif report.total:
+        yield f"No fault in the {report.total:,} that could be judged"
+    if report.unjudged:
+        yield Text(f"Not everything is counted: {doubt(report)}; see the end", "bold yellow")
+    elif report.unreadable:
         yield Text(f"{report.unreadable:,} unreadable and not counted; see the end", "yellow")
     if repaired := report.outcomes.get("repaired"):
         cost = f"; repairs took {tokens.repair:,} tokens ({percent(tokens.repair, spent)})"
@@ -64,6 +69,8 @@ def _table(names: list[str], numbers: list[str]) -> Table:
 
 
 def _endings(report: Report) -> Iterator[RenderableType]:
+    if not report.total:
+        return
     both = was_repaired(report)
     columns = ["first response", "", "final ending", ""] if both else ["answers", ""]
     table = _table(["finish", "cause"], columns)
@@ -94,7 +101,8 @@ def _findings(report: Report) -> Iterator[RenderableType]:
 
 
 def _groups(report: Report) -> Iterator[RenderableType]:
-    groups = report.groups[:_GROUPS_SHOWN]
+    if not (groups := report.groups[:_GROUPS_SHOWN]):
+        return
     rows = [group_cells(group) for group in groups]
     used = [at for at in range(len(GROUP_COLUMNS)) if any(row[at] for row in rows)]
     heading = "model / label" if any(group.label for group in groups) else "model"

@@ -9,8 +9,9 @@ from statistics import median
 from typing import Any
 
 from lastword.audit.chance import chance_of, quantile
-from lastword.audit.findings.finding import Finding, dated, listed, out_of, percent
-from lastword.audit.summary import Drop, Group, Key, Summary, name_of_group
+from lastword.audit.findings.finding import Finding, dated, listed, only, out_of, percent
+from lastword.audit.groups import Group, Key, name_of_group
+from lastword.audit.summary import Drop, Summary
 
 _WIDTHS = (1.02, 1.06)
 """A cluster reaches this factor to each side of its middle."""
@@ -24,7 +25,7 @@ _DOUBT = 0.1
 """Added to the expected share of long drops: answers differ in speed, which logs do not show."""
 
 
-def patterns(summary: Summary, risk: float) -> Iterator[Finding]:
+def patterns(summary: Summary, groups: Mapping[Key, Group], risk: float) -> Iterator[Finding]:
     by_upstream: dict[str, list[Drop]] = defaultdict(list)
     for drop in summary.sampled_drops():
         by_upstream[drop.upstream].append(drop)
@@ -45,7 +46,7 @@ def patterns(summary: Summary, risk: float) -> Iterator[Finding]:
         for drop in drops:
             unexplained[drop.key].append(drop)
     for key, drops in unexplained.items():
-        group = summary.groups.get(key)
+        group = groups.get(key)
         if group and (finding := _on_long_answers(drops, group, risk / 3 / len(unexplained))):
             yield finding
 
@@ -150,13 +151,13 @@ def _on_long_answers(drops: list[Drop], group: Group, risk: float) -> Finding | 
 
 def _finding(drops: list[Drop], total: int, *, evidence: str, **words: Any) -> Finding:
     keys = Counter(drop.key for drop in drops)
-    models, labels = {model for model, _ in keys}, {label for _, label in keys}
     if len(keys) > 1:
         names = [(name_of_group(*key) or "unnamed", n) for key, n in keys.most_common(3)]
         evidence += f" Most were in {listed(names)}."
     return Finding(
-        model=models.pop() if len(models) == 1 else None,
-        label=labels.pop() if len(labels) == 1 else None,
+        model=only(model for model, _ in keys),
+        label=only(label for _, label in keys),
+        upstream=only(drop.upstream for drop in drops),
         count=len(drops),
         of=total,
         days=dated(Counter(drop.day for drop in drops)),

@@ -9,20 +9,25 @@ from lastword.audit.answer import Verdict
 from lastword.audit.caps import cap_for
 from lastword.audit.chance import quantile
 from lastword.audit.findings.finding import by_day, listed
-from lastword.audit.summary import Group
+from lastword.audit.groups import Group
 from lastword.ending import Cause, Finish
 
 _LEAST_AT_WINDOW = 5
 _MOST_LISTED = 5
+_OF_REQUESTS = ("cap_too_small", "reasoning_budget", "stop_sequence", "whitespace_stop", "paused")
 
 
 class Details(NamedTuple):
+    """What one kind of finding adds to its count."""
+
     fix: str
     evidence: str = ""
     facts: Mapping[str, Any] = {}
 
 
 class Kind(NamedTuple):
+    """One fault: which verdicts show it, how common it may be, and its words."""
+
     name: str
     title: str
     happened: str
@@ -31,6 +36,11 @@ class Kind(NamedTuple):
     """The share that healthy traffic may have."""
     counts: Callable[[Verdict], bool]
     details: Callable[[Group], Details]
+
+    @property
+    def may_be_upstreams(self) -> bool:
+        """False of a fault that comes of what the caller asks for."""
+        return self.name not in _OF_REQUESTS
 
     def days(self, group: Group) -> Counter[int | None]:
         if self.name == "whitespace_stop":

@@ -1,83 +1,92 @@
 """The formats of logs. Each record is told by its own shape, so a file may mix them."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple, Protocol
 
-from lastword.audit.answer import Answer, Unreadable
-from lastword.audit.formats import batches, bedrock, har, journal, litellm, otlp, responses
-from lastword.audit.formats.exchange import Exchange, decoded, first_of, is_chunk
-from lastword.jsontext import Json, dig
+from lastword.audit.answer import Answer
+from lastword.audit.formats import (
+    batches,
+    bedrock,
+    claude_code,
+    codex,
+    columns,
+    har,
+    journal,
+    langfuse,
+    langsmith,
+    litellm,
+    llm_cli,
+    mlflow,
+    otlp,
+    phoenix,
+    responses,
+)
+from lastword.audit.formats.exchange import Exchange
+from lastword.jsontext import Json
 
-FOREIGN = "JSON of no known format"
+Call = Exchange | Answer
+"""What a format makes of a record. An `Answer` was judged by a guard; its time is as logged."""
 
-_LISTS = ("data", "logEvents", "events")
-_OF_REQUESTS = {"messages", "contents", "modelInput", "params", "request", "method"}
+
+class Session(Protocol):
+    """The state of a file in which one call takes several records."""
+
+    def take(self, record: Json) -> Iterator[Exchange]:
+        """The calls that this record brings to an end."""
+
+    def close(self) -> Iterator[Exchange]: ...
 
 
 class Format(NamedTuple):
+    """How to tell one format's records, and how to read them."""
+
     name: str
+    keys: str
+    """A record that fits has one of these keys, if any are given. They spare calls of `fits`."""
     fits: Callable[[Json], bool]
-    read: Callable[[Json], Exchange | Answer | None]
-    """None for a record of something else, such as an embedding. An answer's time is as logged."""
+    read: Callable[[Json], Call | list[Exchange] | None] | None = None
+    """Gives None for a record of something else, such as an embedding."""
+    session: Callable[[], Session] | None = None
+    """In place of `read`."""
 
 
 # Where shapes overlap, the earlier one wins.
 FORMATS = (
-    Format("journal", journal.fits, journal.read),
-    Format("gemini-batch", batches.is_gemini, batches.read_gemini),
-    Format("openai-batch", batches.is_openai, batches.read_openai),
-    Format("anthropic-batch", batches.is_anthropic, batches.read_anthropic),
-    Format("bedrock-batch", bedrock.is_batch, bedrock.read_batch),
-    Format("bedrock-log", bedrock.is_invocation, bedrock.read_invocation),
-    Format("litellm", litellm.fits, litellm.read),
-    Format("har", har.fits, har.read),
-    Format("otlp", otlp.fits, otlp.read),
-    Format("responses", responses.is_bare, responses.read_bare),
-    Format("responses", responses.is_wrapped, responses.read_wrapped),
+    Format("journal", "lastword", journal.fits, journal.read),
+    Format("gemini-batch", "key status", batches.is_gemini, batches.read_gemini),
+    Format("openai-batch", "custom_id", batches.is_openai, batches.read_openai),
+    Format("anthropic-batch", "custom_id", batches.is_anthropic, batches.read_anthropic),
+    Format("bedrock-batch", "modelOutput modelInput", bedrock.is_batch, bedrock.read_batch),
+    Format("bedrock-log", "schemaType modelId", bedrock.is_invocation, bedrock.read_invocation),
+    Format("litellm", "call_type", litellm.fits, litellm.read),
+    Format("har", "startedDateTime", har.fits, har.read),
+    Format("otlp", "spanId startTimeUnixNano", otlp.fits, otlp.read),
+    Format("mlflow", "info trace spans", mlflow.fits, mlflow.read),
+    Format("phoenix", "span_kind attributes.openinference.span.kind", phoenix.fits, phoenix.read),
+    Format("spans", "context", phoenix.is_printed_span, phoenix.read),
+    Format("langsmith", "run_type", langsmith.fits, langsmith.read),
+    Format("langfuse", "traceId trace_id", langfuse.fits, langfuse.read),
+    Format("llm", "datetime_utc", llm_cli.fits, llm_cli.read),
+    Format("claude-code", claude_code.KEYS, claude_code.fits, session=claude_code.Transcript),
+    Format("codex", "payload", codex.fits, session=codex.Rollout),
+    Format("responses", "", responses.is_bare, responses.read_bare),
+    Format("table", " ".join(columns.REASONS), columns.fits, columns.read),
+    Format("responses", "response body error", responses.is_wrapped, responses.read_wrapped),
 )
+TELLING_KEYS = frozenset(key for format in FORMATS for key in format.keys.split())
+SESSION_MARKS = re.compile(rb'"(?:parentUuid|leafUuid|parent_tool_use_id|session_meta)"')
+"""A file with one of these near its start may hold a session, and is read in one piece."""
 
 
-def format_of(record: Any) -> Format:
-    if found := _fitting(record):
-        return found
-    is_request = isinstance(record, dict) and not _OF_REQUESTS.isdisjoint(record)
-    raise Unreadable("a request without its response" if is_request else FOREIGN)
-
-
-def records_in(value: Any) -> list[Any]:
-    """The value, or the records that it is a list or an API's page of."""
-    listed = value
-    if isinstance(value, dict):
-        if value.keys().isdisjoint(_LISTS):
-            return [_unwrapped(value)]
-        listed = first_of(value, *_LISTS)
-    if not isinstance(listed, list):
-        return [value]
-    if is_stream(listed):
-        return [{"response": listed}]
-    records = list(map(_unwrapped, listed))
-    return records if any(map(_fitting, records)) else [value]
-
-
-def _fitting(record: Any) -> Format | None:
-    if isinstance(record, dict):
-        for candidate in FORMATS:
-            if candidate.fits(record):
-                return candidate
+def format_of(record: Json) -> Format | None:
+    for candidate in _candidates(TELLING_KEYS.intersection(record)):
+        if candidate.fits(record):
+            return candidate
     return None
 
 
-def _unwrapped(value: Any) -> Any:
-    """The record in an event of CloudWatch's."""
-    if isinstance(value, dict) and "timestamp" in value and type(value.get("message")) is str:
-        return decoded(value["message"])
-    return value
-
-
-def is_stream(events: list[Any]) -> bool:
-    """Whether a list is one answer's chunks. Its first two elements decide."""
-    first = dig(events, 0, "candidates", 0)
-    # Gemini's chunks look like its responses, but only the last has a reason.
-    return any(map(is_chunk, events[:2])) or (
-        isinstance(first, dict) and not first.keys() & {"finishReason", "finish_reason"}
-    )
+@lru_cache(maxsize=256)
+def _candidates(keys: frozenset[str]) -> tuple[Format, ...]:
+    return tuple(one for one in FORMATS if not one.keys or not keys.isdisjoint(one.keys.split()))

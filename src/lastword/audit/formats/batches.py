@@ -33,7 +33,7 @@ def is_anthropic(record: Json) -> bool:
 
 def read_anthropic(record: Json) -> Exchange:
     result = record["result"]
-    if "message" in result:
+    if result.get("message"):
         reader = read_logged(result["message"])
     else:
         reader = read_failure(result.get("error") or {"type": result["type"]})

@@ -1,21 +1,18 @@
-"""A logged call as the library's diagnosis takes it, and the verdict on it."""
+"""A logged call as the library's diagnosis takes it."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from lastword.audit.answer import Answer, Fate, count_of, id_of, name_of, names_of, verdict_of
-from lastword.diagnosis import EventReading, judge, read_body, read_object
-from lastword.diagnosis.advice import WHITESPACE_STOP
+from lastword.audit.answer import count_of, name_of
+from lastword.diagnosis import EventReading, read_body, read_object
 from lastword.dialects import DIALECTS, dialect_of
 from lastword.dialects.problems import problem_in
 from lastword.dialects.reader import Reader
 from lastword.dialects.reasons import meaning_of
-from lastword.dialects.request import Request
-from lastword.ending import Cause, Finish, Usage
+from lastword.ending import Finish, Usage
 from lastword.jsontext import Json, dig, loads, objects
 
 _CHAT = DIALECTS["openai-chat"]
@@ -27,12 +24,13 @@ _EVENT_KEYS = {
     "contentBlockDelta",
     "contentBlockStop",
 }
-_HIDDEN_TEXT = "…"
+_LONGEST_URL = 8192
+HIDDEN_TEXT = "…"
 """Stands for text that the log leaves out. It looks finished, so the label decides."""
 
 
 class Exchange(Struct):
-    """Apart from the reader, each field is as the log has it, and may be of any type."""
+    """One logged call. A field of type Any is as the log has it, and may be anything."""
 
     reader: Reader
     request: Any = None
@@ -45,6 +43,10 @@ class Exchange(Struct):
     streamed: bool = False
     left: bool = False
     """The caller hung up."""
+    copy: Any = None
+    """The response as a logger copied it. None where the log has what the provider sent."""
+    producer: str | None = None
+    """What wrote the record, where that may be a program that does not record endings."""
 
 
 def read_logged(body: Any, status: int | None = None) -> Reader:
@@ -68,7 +70,7 @@ def read_failure(error: Any, status: Any = None) -> Reader:
     return reader
 
 
-def read_reasons(reasons: list[Any], usage: Usage, text: Any = _HIDDEN_TEXT) -> Reader:
+def read_reasons(reasons: list[Any], usage: Usage, text: Any = HIDDEN_TEXT) -> Reader:
     """Reads a call of which the log has each choice's reason, and no body of a known dialect."""
     reader = _CHAT.reader()
     reader.closed = True
@@ -80,18 +82,17 @@ def read_reasons(reasons: list[Any], usage: Usage, text: Any = _HIDDEN_TEXT) -> 
     for index, reason in enumerate(reasons):
         choice = reader.choice(index)
         choice.say(text)
-        choice.end(reason)
+        choice.end(_respelled(reason))
         meaning = meaning_of(choice.reason or "")
         choice.has_builtin_call = meaning is not None and meaning.finish is Finish.TOOL_USE
     return reader
 
 
-def hide_text(reader: Reader) -> None:
-    """For a log that has replaced texts and arguments, which then are no evidence."""
-    for choice in reader.choices.values():
-        choice.text[:] = [_HIDDEN_TEXT] if choice.text else []
-        choice.has_builtin_call |= bool(choice.calls)
-        choice.calls.clear()
+def _respelled(reason: Any) -> Any:
+    """Vercel's AI SDK writes `tool-calls` and `content-filter`."""
+    if isinstance(reason, str) and "-" in reason and meaning_of(word := reason.replace("-", "_")):
+        return word
+    return reason
 
 
 def is_chunk(value: Any) -> bool:
@@ -108,8 +109,10 @@ def is_chunk(value: Any) -> bool:
 def decoded(value: Any) -> Any:
     """A field that some exports hold as JSON text."""
     if isinstance(value, str) and value.startswith(("{", "[")):
-        with suppress(ValueError):
+        try:
             return loads(value)
+        except ValueError:
+            return value
     return value
 
 
@@ -129,47 +132,13 @@ def first_of(record: Json, *keys: str) -> Any:
 
 def origin_of(url: Any) -> str:
     """Scheme, host and port. The rest of a URL may hold a key."""
+    return _origin(url[:_LONGEST_URL]) if isinstance(url, str) else ""
+
+
+@lru_cache(maxsize=64)
+def _origin(url: str) -> str:
     try:
-        scheme, place, *_ = urlsplit(url if isinstance(url, str) else "")
+        scheme, place, *_ = urlsplit(url)
     except ValueError:
         return ""
     return place and (name_of(f"{scheme}://{place.rpartition('@')[2]}") or "")
-
-
-def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
-    """All but the time, which the caller reads."""
-    reader, request = exchange.reader, exchange.request
-    if not isinstance(request, Request):
-        request = DIALECTS[reader.dialect].request(request) if isinstance(request, dict) else None
-    ending = judge(reader, request, reasons)
-    usage, status = ending.usage, reader.problem.status if reader.problem else None
-    fate: Fate = "incomplete"
-    if exchange.left and ending.finish is Finish.INTERRUPTED:
-        fate = "left"
-    elif ending.cause is Cause.PENDING or (request and request.asked_for(ending, reader)):
-        fate = "accepted"
-    elif status and not reader.recognized:
-        fate = "http_error"
-    end = ending.finish, None if fate == "left" else ending.cause
-    length = usage.output_tokens and usage.output_tokens // len(reader.choices)
-    cap = request.cap if request else None
-    return Answer(
-        verdict_of(end, end, fate),
-        id=id_of(exchange.id) or id_of(reader.id),
-        model=name_of(exchange.model or (request and request.model) or reader.model),
-        input_tokens=usage.input_tokens or 0,
-        output_tokens=usage.output_tokens or 0,
-        length=length,
-        label=name_of(exchange.label),
-        cap=cap or count_of(reader.echoed_cap),
-        first_input=usage.input_tokens,
-        first_length=length,
-        reasoning_tokens=usage.reasoning_tokens,
-        raw=ending.raw,
-        categories=names_of(ending.categories),
-        whitespace_stop=ending.advice is WHITESPACE_STOP,
-        status=status,
-        upstream=exchange.upstream,
-        duration=exchange.duration,
-        characters=len(ending.text) if exchange.streamed else None,
-    )

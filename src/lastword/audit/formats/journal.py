@@ -10,7 +10,6 @@ from lastword.audit.answer import (
     names_of,
     verdict_of,
 )
-from lastword.audit.times import seconds_of
 from lastword.ending import WHOLE, Cause, Finish
 from lastword.jsontext import Json, dumps
 from lastword.record import AttemptRecord, CallRecord
@@ -27,21 +26,13 @@ def fits(record: Json) -> bool:
 
 
 def read(fields: Json) -> Answer:
+    # Log collectors respell the time, and put `stdout` in a field named `stream`.
+    time, fields["time"], fields["stream"] = fields.get("time"), 0, fields.get("stream") is True
     try:
-        # The time is read as in any log: other tools may have respelled it.
-        record = journal.decode(dumps({**fields, "time": 0}))
+        record = journal.decode(dumps(fields))
     except journal.UnreadableLine as error:
         raise Unreadable(str(error)) from None
-    return _answer(record, fields.get("time"))
-
-
-def read_line(line: bytes) -> Answer | None:
-    """The quick way, for a line as it was written. None leaves it to `read` to say what is odd."""
-    try:
-        record = journal.decode(line)
-        return _answer(record, seconds_of(record.time))
-    except ValueError:
-        return None
+    return _answer(record, time)
 
 
 def _answer(record: CallRecord, time: float | None) -> Answer:
@@ -70,7 +61,7 @@ def _answer(record: CallRecord, time: float | None) -> Answer:
         categories=names_of(record.categories),
         whitespace_stop=record.whitespace_stop,
         status=first.status,
-        upstream=name_of(record.upstream) or "",
+        upstream=name_of(first.upstream or record.upstream) or "",
         duration=first.duration or (None if repairs else record.duration),
         gap=gap,
         characters=count_of(first.characters) if record.stream else None,

@@ -7,12 +7,11 @@ from lastword.audit.formats.exchange import (
     Exchange,
     decoded,
     first_of,
-    hide_text,
     origin_of,
     read_failure,
     read_logged,
 )
-from lastword.audit.times import UnclearTime, seconds_of
+from lastword.audit.times import seconds_between
 from lastword.jsontext import Json, dig
 
 _GENERATES = re.compile(r"completion|responses|messages$|generate_content|pass_?through|^$")
@@ -35,12 +34,7 @@ def read(record: Json) -> Exchange | None:
         raise Unreadable("a LiteLLM entry whose response was left out or shortened")
     else:
         reader = read_logged(body)
-        for choice in reader.choices.values():
-            pieces = choice.text + [p for call in choice.calls.values() for p in call.pieces]
-            text = "".join(pieces)
-            if "redacted-by-litellm" in text or "litellm_truncated" in text:
-                hide_text(reader)
-    parameters = record.get("model_parameters")
+    parameters = decoded(record.get("model_parameters"))
     tags = decoded(record.get("request_tags"))
     # The proxy adds tags of its own, for the client's name.
     own_tags = [tag for tag in tags or () if not str(tag).startswith("User-Agent:")]
@@ -52,14 +46,8 @@ def read(record: Json) -> Exchange | None:
         record.get("model"),
         dig(own_tags, 0),
         origin_of(record.get("api_base")),
-        _duration(record),
+        seconds_between(record.get("startTime"), record.get("endTime")),
         streamed=record.get("stream") is True,
+        copy=body,
+        producer="litellm",
     )
-
-
-def _duration(record: Json) -> float | None:
-    try:
-        start, end = seconds_of(record.get("startTime")), seconds_of(record.get("endTime"))
-    except UnclearTime:
-        return None
-    return end - start if start and end else None

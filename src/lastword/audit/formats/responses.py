@@ -1,11 +1,15 @@
 """Responses as a program saved them: bare, or each with its request and a few facts."""
 
-from lastword.audit.answer import Unreadable, count_of
+from typing import Any
+
+from lastword.audit.answer import Unreadable, count_of, name_of
+from lastword.audit.formats.copies import read_text
 from lastword.audit.formats.exchange import (
     Exchange,
     decoded,
     first_of,
     is_chunk,
+    origin_of,
     read_failure,
     read_logged,
     time_in,
@@ -13,8 +17,8 @@ from lastword.audit.formats.exchange import (
 from lastword.dialects import dialect_of
 from lastword.jsontext import Json, dig
 
-_TIMES = ("timestamp", "time", "ts", "@timestamp", "created_at", "created")
-_ERROR_KEYS = {"error", "type", "id", "request_id", *_TIMES}
+TIMES = ("timestamp", "time", "ts", "@timestamp", "created_at", "created")
+_ERROR_KEYS = {"error", "type", "id", "request_id", *TIMES}
 
 
 def is_bare(record: Json) -> bool:
@@ -28,7 +32,8 @@ def is_bare(record: Json) -> bool:
 def read_bare(record: Json) -> Exchange:
     if is_chunk(record):
         raise Unreadable("one chunk of a stream; log a stream as one array of its chunks")
-    return Exchange(read_logged(record), time=time_in(record) or first_of(record, *_TIMES))
+    time = time_in(record) or first_of(record, *TIMES)
+    return Exchange(read_logged(record), time=time, copy=record, producer="responses")
 
 
 def is_wrapped(record: Json) -> bool:
@@ -39,19 +44,36 @@ def is_wrapped(record: Json) -> bool:
 
 
 def read_wrapped(record: Json) -> Exchange:
-    body, request = record.get("response") or record.get("body"), decoded(record.get("request"))
-    status = count_of(first_of(record, "status_code", "status"))
-    if body:
-        # Without a request beside it, an error could be any service's.
-        reader = read_logged(body, status if isinstance(request, dict) else None)
+    get = record.get
+    body, request = get("response") or get("body"), decoded(get("request"))
+    status = count_of(get("status_code") or get("status"))
+    # Without a request beside it, an error could be any service's.
+    own_status = status if isinstance(request, dict) else None
+    if isinstance(body, str) and isinstance(parsed := decoded(body), dict):
+        body = parsed
+    if isinstance(body, str):
+        reader = read_text(body, own_status)
+    elif body:
+        reader = read_logged(body, own_status)
     else:
         reader = read_failure(record["error"], status)
+    is_object = isinstance(body, dict)
     return Exchange(
         reader,
         request,
-        first_of(record, "id", "request_id"),
-        first_of(record, *_TIMES) or time_in(decoded(body)),
-        record.get("model"),
-        record.get("label"),
-        streamed=isinstance(body, list) or dig(request, "stream") is True,
+        get("id") or get("request_id"),
+        first_of(record, *TIMES) or time_in(body),
+        get("model"),
+        get("label"),
+        upstream_of(get("upstream") or get("url")),
+        streamed=isinstance(body, list) or (type(request) is dict and request.get("stream") is True),
+        copy=body,
+        producer="responses" if is_object else None,
     )
+
+
+def upstream_of(value: Any) -> str:
+    """Of a URL or a plain name."""
+    if not (value and isinstance(value, str)):
+        return ""
+    return origin_of(value) if "/" in value else name_of(value) or ""

@@ -1,0 +1,100 @@
+"""Finds a program's own line inside what log collectors put around it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lastword.audit.documents import LARGEST_RECORD
+from lastword.audit.formats.exchange import first_of
+from lastword.jsontext import Json, parses
+
+# The fields in which Docker, Fluent Bit, journald, Elasticsearch, Loki, Splunk and the clouds'
+# collectors keep the line, as text or already parsed.
+_FIELDS = (
+    *("_source", "log_processed", "log", "MESSAGE", "jsonPayload", "textPayload"),
+    *("message", "@message", "msg", "line", "_raw", "json"),
+)
+_TIMES = ("time", "@timestamp", "timestamp", "date", "__REALTIME_TIMESTAMP")
+_CRI = re.compile(rb"(\S+) (stdout|stderr) ([PF]) ")
+# What kubectl, Compose, journalctl or a logging library puts before a line has no quotes.
+_PREFIX = re.compile(rb'[^"{]{0,500}?(?=\{|\[\s*\{)')
+_ISO_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)")
+_MOST_STREAMS = 100
+
+SPLITS_LINES = re.compile(rb'\{"log": ?"|\S+ std(?:out|err) [PF] |.*"(?:__CURSOR|logtag|_p)":')
+"""The first line of a file in which a long record may take several lines."""
+
+
+class Content(NamedTuple):
+    """What one envelope holds."""
+
+    value: Any
+    """Bytes, or a record that the collector has parsed."""
+    time: Any = None
+    stream: str = ""
+    continues: bool = False
+    """The line may go on in the next envelope of the same stream."""
+
+
+def content_of(envelope: Json) -> Content | None:
+    for field in _FIELDS:
+        value = envelope.get(field)
+        if field == "MESSAGE" and isinstance(value, list):  # journald's spelling of odd bytes.
+            value = bytes(value)
+        elif isinstance(value, str):
+            value = value.encode(errors="replace")
+        if value and isinstance(value, bytes | dict):
+            stream = first_of(envelope, "CONTAINER_ID", "stream")
+            continues = isinstance(value, bytes) and _continues(envelope, value)
+            return Content(value, first_of(envelope, *_TIMES), str(stream or "log"), continues)
+    return None
+
+
+def _continues(envelope: Json, text: bytes) -> bool:
+    if tag := first_of(envelope, "logtag", "_p", "CONTAINER_PARTIAL_MESSAGE"):
+        return tag in ("P", "true")
+    # Docker ends only the last piece of a line with the newline.
+    return "log" in envelope and "stream" in envelope and not text.endswith(b"\n")
+
+
+def after_prefix(line: bytes) -> Content | None:
+    """The rest of a line that has text before its JSON."""
+    if cri := _CRI.match(line):
+        rest = line[cri.end() :].rstrip(b"\r\n")
+        return Content(rest, cri[1].decode(errors="replace"), cri[2].decode(), cri[3] == b"P")
+    if not (prefix := _PREFIX.match(line)) or not prefix.end():
+        return None
+    time = _ISO_TIME.search(prefix[0])
+    return Content(line[prefix.end() :], time and time[0].decode())
+
+
+class Pieces:
+    """The beginnings of lines that a container runtime has split, for each of its streams."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, bytearray] = {}
+
+    def add(self, content: Content) -> Iterator[bytes]:
+        """The lines that this piece brings to an end."""
+        piece, stream = content.value, content.stream
+        held = self._held.pop(stream, None) if stream else None
+        if held is None and not content.continues:
+            yield piece
+        elif piece.startswith(b"{") and parses(piece):
+            # A collector that strips newlines makes whole lines look like pieces.
+            yield from filter(None, (held and bytes(held), piece))
+        else:
+            held = held or bytearray()
+            held += piece
+            has_room = len(held) < LARGEST_RECORD and len(self._held) < _MOST_STREAMS
+            if content.continues and has_room:
+                self._held[stream] = held
+            else:
+                yield bytes(held)
+
+    def awaits(self, content: Content) -> bool:
+        return content.stream in self._held
+
+    def close(self) -> Iterator[bytes]:
+        while self._held:
+            yield bytes(self._held.popitem()[1])

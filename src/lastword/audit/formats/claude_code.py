@@ -1,0 +1,87 @@
+"""Claude Code's transcripts, in which each block of an answer has a line of its own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lastword.audit.formats.copies import read_exception
+from lastword.audit.formats.exchange import Exchange, read_logged
+from lastword.dialects import DIALECTS
+from lastword.jsontext import Json, dig, objects
+
+KEYS = "sessionId parent_tool_use_id leafUuid messageId"
+
+_MOST_OPEN = 8
+"""The lines of agents that run side by side are interleaved."""
+_INTERRUPTED = "[Request interrupted by user"
+# These notices follow an answer that has said so in its own reason.
+_ECHOES = ("max_tokens", "refusal", "model_context_window_exceeded")
+
+
+def fits(record: Json) -> bool:
+    kind = record.get("type")
+    if "sessionId" in record or "parent_tool_use_id" in record:
+        is_step = "parentUuid" in record or "uuid" in record or kind in ("assistant", "user")
+        return isinstance(kind, str) and (is_step or not record.keys() & {"response", "choices"})
+    return kind == "summary" or str(kind).startswith("file-history")
+
+
+class Transcript:
+    """The answers of one file that may still get more lines."""
+
+    def __init__(self) -> None:
+        self._open: dict[Any, Json] = {}
+        """The latest line of each, whose message holds all the blocks so far."""
+        self._model: Any = None
+
+    def take(self, line: Json) -> Iterator[Exchange]:
+        kind, message = line["type"], line.get("message")
+        text = dig(message, "content", 0, "text") or dig(message, "content")
+        if kind == "system" and line.get("subtype") == "api_error":
+            error = line.get("error")
+            said = dig(error, "formatted") or dig(error, "error", "error", "message")
+            yield self._failure(line, said or dig(error, "message"), dig(error, "status"))
+        elif kind == "assistant" and line.get("isApiErrorMessage"):
+            if dig(self._latest(), "message", "stop_reason") not in _ECHOES:
+                yield self._failure(line, text, line.get("apiErrorStatus"))
+        elif kind == "assistant" and line["message"].get("model") != "<synthetic>":
+            self._add(line)
+            if len(self._open) > _MOST_OPEN:
+                yield _exchange(self._open.pop(next(iter(self._open))))
+        elif kind == "user" and isinstance(text, str) and text.startswith(_INTERRUPTED):
+            self._latest()["interrupted"] = True
+
+    def close(self) -> Iterator[Exchange]:
+        while self._open:
+            yield _exchange(self._open.pop(next(iter(self._open))))
+
+    def _latest(self) -> Json:
+        return next(reversed(self._open.values()), {})
+
+    def _add(self, line: Json) -> None:
+        message = line["message"]
+        key = message.get("id") or line.get("uuid")
+        earlier = dig(self._open.pop(key, None), "message") or {"content": []}
+        earlier["content"] += objects(message.get("content"))
+        message["content"] = earlier["content"]
+        message["stop_reason"] = message.get("stop_reason") or earlier.get("stop_reason")
+        self._open[key], self._model = line, message.get("model")
+
+    def _failure(self, line: Json, text: Any, status: Any) -> Exchange:
+        reader = read_exception(text, status)
+        if dig(line, "error", "connection", "code") == "StreamTruncated":
+            reader = DIALECTS["anthropic"].reader()
+        return Exchange(reader, None, line.get("uuid"), line.get("timestamp"), self._model)
+
+
+def _exchange(line: Json) -> Exchange:
+    message = line["message"]
+    reader = read_logged(message)
+    reader.may_be_empty = True  # As after a tool's result. The transcript has no request to tell.
+    return Exchange(
+        reader,
+        time=line.get("timestamp"),
+        left=line.get("interrupted", False),
+        # Many releases write a line before its reason has come, for some answers and not others.
+        # So an answer that has a reason is no evidence about those that have none.
+        producer=None if message["stop_reason"] else "Claude Code",
+    )

@@ -1,0 +1,73 @@
+"""The library's verdict on a logged call, with allowance for what a logger left out."""
+
+from collections.abc import Mapping
+
+from lastword.audit.answer import Answer, Fate, count_of, id_of, name_of, names_of, verdict_of
+from lastword.audit.formats.copies import has_reason_field, hide_text, is_altered
+from lastword.audit.formats.exchange import Exchange
+from lastword.diagnosis import judge
+from lastword.diagnosis.advice import WHITESPACE_STOP
+from lastword.dialects import DIALECTS
+from lastword.dialects.request import Request
+from lastword.ending import WHOLE, Cause, Finish, Ending
+
+
+def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
+    """All but the time, which the caller reads."""
+    reader, request = exchange.reader, exchange.request
+    if type(request) is dict:
+        request = DIALECTS[reader.dialect].request(request)
+    elif not isinstance(request, Request):
+        request = None
+    ending = judge(reader, request, reasons)
+    altered = False
+    is_overruled = ending.rule and ending.finish not in WHOLE and not reader.problem
+    if is_overruled and exchange.copy is not None and is_altered(reader, ending, exchange.copy):
+        hide_text(reader)
+        ending = judge(reader, request, reasons)
+        altered = ending.finish in WHOLE
+    usage, cap = ending.usage, request.cap if request else None
+    length = usage.output_tokens and usage.output_tokens // len(reader.choices)
+    end = ending.finish, ending.cause
+    answer = Answer(
+        verdict_of(end, end, "incomplete"),
+        id_of(exchange.id) or id_of(reader.id),
+        None,
+        name_of(exchange.model or (request and request.model) or reader.model),
+        usage.input_tokens or 0,
+        usage.output_tokens or 0,
+        length,
+        exchange.label and name_of(exchange.label) or None,
+        cap or (reader.echoed_cap and count_of(reader.echoed_cap)) or None,
+    )
+    answer.upstream, answer.duration = exchange.upstream, exchange.duration
+    answer.whitespace_stop, answer.text_altered = ending.advice is WHITESPACE_STOP, altered
+    if exchange.streamed:
+        answer.characters = len(ending.text)
+    if ending.raw is not None:
+        answer.producer = exchange.producer
+    if ending.finish not in WHOLE:
+        _add_fault(answer, ending, exchange, bool(request and request.asked_for(ending, reader)))
+    return answer
+
+
+def _add_fault(answer: Answer, ending: Ending, exchange: Exchange, was_asked_for: bool) -> None:
+    reader, cause = exchange.reader, ending.cause
+    answer.status = reader.problem.status if reader.problem else None
+    answer.first_input, answer.first_length = ending.usage.input_tokens, answer.length
+    answer.reasoning_tokens = ending.usage.reasoning_tokens
+    answer.raw, answer.categories = ending.raw, names_of(ending.categories)
+    fate: Fate = "incomplete"
+    if exchange.left and ending.finish is Finish.INTERRUPTED:
+        fate, cause = "left", None
+    elif cause is Cause.PENDING or was_asked_for:
+        fate = "accepted"
+    elif answer.status and not reader.recognized:
+        fate = "http_error"
+    elif cause is Cause.NO_REASON and ending.raw is None and exchange.producer:
+        if not has_reason_field(exchange.copy):
+            answer.producer, answer.unended = exchange.producer, True
+        if answer.unended or exchange.streamed:
+            # A logger that builds a stream up into one object closes it however the stream ended.
+            cause = Cause.CONNECTION_LOST
+    answer.verdict = verdict_of((ending.finish, cause), (ending.finish, cause), fate)
