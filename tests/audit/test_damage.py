@@ -151,7 +151,8 @@ def test_any_value_in_any_field_is_survived(audit):
     [
         (b"", "empty"),
         (b"\n \n", "empty"),
-        (b"a,b\n1,2\n", "not JSON"),
+        (b"a,b\n1,2\n", "the keys a, b; try --field"),
+        (b"some words\n", "not JSON"),
         (lines([{"messages": []}]), "a request without its response"),
         (lines([logs.har([logs.entry({}, path="/app.js")])]), "none of its 1 records"),
         (GOOD.decode().encode("utf-16"), "UTF-16"),

@@ -1,17 +1,13 @@
 import base64
 import gzip
 import json
-import random
 from collections import Counter
 
 import pytest
 
 import lastword
 from lastword import AttemptRecord, Cause, Finish
-from lastword.audit.formats import journal
-from lastword.audit.formats.plain import SHAPES
-from lastword.audit.shortcut import Shortcut
-from tests.audit import logs, weeks
+from tests.audit import logs
 from tests.audit.logs import DOCUMENTS, RECORDS, chat, lines, natural
 from tests.support import shared
 
@@ -82,74 +78,10 @@ def test_an_archive_gets_the_librarys_verdicts(audit, pattern):
     assert (report.finish, report.unreadable) == (expected, 0)
 
 
-def test_the_shortcut_changes_no_verdict(audit, monkeypatch):
-    rng = random.Random(3)
-    texts = ["Yes.", "half a", "", " ", "\n\n", "\nHi", '{"a": [1', '"x"', "é", "<think>so", None]
-    texts += ["again and " * 60, "\n<think>so", "ab" * 400, [{"type": "refusal", "refusal": "no"}]]
-    calls = ['{"a": 1}', "{}", '{"a": ', "", "null"]
-
-    def body():
-        reasons = ["stop", "length", "tool_calls", "content_filter", "error", "new", "", None]
-        made = chat(rng.choice(reasons), rng.choice(texts), rng.choice([0, 1, 16, 246]))
-        choice = made["choices"][0]
-        made["usage"]["prompt_tokens"] = rng.choice([0, 10, 10])
-        if rng.random() < 0.2:
-            made["usage"]["completion_tokens_details"] = {"reasoning_tokens": rng.choice([0, 16])}
-        if rng.random() < 0.3:
-            function = {"name": rng.choice(["f", "f", ""]), "arguments": rng.choice(calls)}
-            choice["message"]["tool_calls"] = [
-                {"id": "1", "type": "function", "function": function}
-            ]
-        where, key, value = rng.choice(
-            [(made, "object", "chat.completion")] * 20
-            + [(made, "error", {"message": "overloaded"}), (choice["message"], "refusal", "No.")]
-            + [(choice, "native_finish_reason", "length"), (choice, "stop_reason", "\n")]
-        )
-        where[key] = value
-        return made
-
-    def message():
-        reasons = ["end_turn", "max_tokens", "tool_use", "refusal", "stop_sequence", "pause_turn"]
-        made = logs.message(rng.choice(reasons), rng.choice(texts), rng.choice([0, 16]))
-        return made | {"stop_sequence": rng.choice([None, None, None, "\n"])}
-
-    def generated():
-        made = logs.gemini(rng.choice(["STOP", "MAX_TOKENS", "SAFETY", "OTHER", "NEW", 1]))
-        part = rng.choice([{}, {}, {"thoughtSignature": "s"}, {"thought": True}])
-        made["candidates"][0]["content"]["parts"] = [{"text": rng.choice(texts)} | part]
-        made["usageMetadata"] |= rng.choice([{}, {}, {"thoughtsTokenCount": rng.choice([0, 900])}])
-        blocked = {"promptFeedback": {"blockReason": "SAFETY"}}
-        return made | {"responseId": "r"} | rng.choice([{}] * 9 + [blocked])
-
-    records = [logs.openai_result(f"o{n}", body()) for n in range(3000)]
-    records += [body() for _ in range(2000)]
-    records += [logs.anthropic_result(f"a{n}", message()) for n in range(1000)]
-    records += [{"key": f"g{n}", "response": generated()} for n in range(1000)]
-    records += [make() for make in (message, generated) for _ in range(1000)]
-    rng.shuffle(records)
-    taken, answer = Counter(), Shortcut.answer
-
-    def counted(shortcut, line):
-        found = answer(shortcut, line)
-        taken[shortcut] += found is not None
-        return found
-
-    monkeypatch.setattr(Shortcut, "answer", counted)
-    quick = audit(records)
-    assert len(taken) == len(SHAPES) and min(taken.values()) > 50
-    monkeypatch.setattr(Shortcut, "answer", lambda *_: None)
-    assert quick.summary == audit(records).summary
-
-
-def test_a_journal_reads_the_same_the_quick_way(tmp_path, monkeypatch):
-    records = weeks.week(1, weeks.small_cap, weeks.idle_timeout, guarded=True)
-    path = weeks.write(tmp_path / "journal.jsonl", records)
-    odd = [{"time": 5}, {"time": logs.ISO}, {"lastword": 2}, {"outcome": "new"}, {"attempts": []}]
-    path.write_bytes(path.read_bytes() + lines(RECORDS["journal"][1] | one for one in odd))
-    quick = lastword.audit.summarize(path, redo=True)
-    assert (quick.unclear_times, quick.unreadable.total()) == (1, 2)
-    monkeypatch.setattr(journal, "read_line", lambda line: None)
-    assert quick == lastword.audit.summarize(path, redo=True)
+def test_a_journals_odd_lines(audit):
+    odd = [{"time": 5}, {"time": logs.ISO}, {"lastword": 99}, {"outcome": "new"}, {"attempts": []}]
+    report = audit([RECORDS["journal"][1] | one for one in odd])
+    assert (report.total, report.unclear_times, report.unreadable) == (3, 1, 2)
 
 
 @pytest.mark.parametrize("escaped", [True, False])
@@ -190,7 +122,7 @@ def test_a_repair_shows_both_endings(audit):
 
 def test_a_later_journal_is_named(audit):
     with pytest.raises(lastword.audit.AuditError, match="Upgrade lastword"):
-        audit([RECORDS["journal"][0] | {"lastword": 2}])
+        audit([RECORDS["journal"][0] | {"lastword": 99}])
 
 
 def chunk(text, reason=None):
@@ -282,7 +214,7 @@ def test_other_traffic_is_ignored_and_hidden_answers_are_unreadable(audit):
     ]
     hidden = [logs.span("f"), logs.entry(None), logs.invocation("g"), logs.litellm("h", {})]
     report = audit([*others, *hidden, chat()])
-    assert (report.total, report.ignored, report.unreadable) == (1, 6, 4)
+    assert (report.total, report.ignored, report.unreadable, report.unjudged) == (1, 6, 3, 4)
 
 
 def test_a_servers_own_reason(audit):

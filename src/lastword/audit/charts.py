@@ -70,8 +70,7 @@ def endings_over_time(summary: Summary) -> Chart | None:
         every = unit * ceil(every / unit)
         every = 24 if hours == 1 and every > 12 else every
         chart.x_labels = [
-            label if bar % every == 0 else ""
-            for bar, label in zip(bars, labels, strict=True)
+            label if bar % every == 0 else "" for bar, label in zip(bars, labels, strict=True)
         ]
         for name in legend:
             counts = faults[Finish(name)]

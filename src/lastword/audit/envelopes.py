@@ -17,7 +17,7 @@ _FIELDS = (
 _TIMES = ("time", "@timestamp", "timestamp", "date", "__REALTIME_TIMESTAMP")
 _CRI = re.compile(rb"(\S+) (stdout|stderr) ([PF]) ")
 # What kubectl, Compose, journalctl or a logging library puts before a line has no quotes.
-_PREFIX = re.compile(rb'[^"{]{0,500}?(?=\{|\[\s*\{)')
+_PREFIX = re.compile(rb'[^"{]{0,500}?(?=(?:\[\s*)?\{\s*")')
 _ISO_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)")
 _MOST_STREAMS = 100
 

@@ -9,7 +9,7 @@ from lastword.diagnosis import judge
 from lastword.diagnosis.advice import WHITESPACE_STOP
 from lastword.dialects import DIALECTS
 from lastword.dialects.request import Request
-from lastword.ending import WHOLE, Cause, Finish, Ending
+from lastword.ending import WHOLE, Cause, Ending, Finish
 
 
 def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
@@ -20,13 +20,14 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
     elif not isinstance(request, Request):
         request = None
     ending = judge(reader, request, reasons)
-    altered = False
+    altered, cap = False, request.cap if request else None
     is_overruled = ending.rule and ending.finish not in WHOLE and not reader.problem
-    if is_overruled and exchange.copy is not None and is_altered(reader, ending, exchange.copy):
+    copy = exchange.copy
+    if is_overruled and copy is not None and is_altered(reader, ending, copy, cap):
         hide_text(reader)
         ending = judge(reader, request, reasons)
         altered = ending.finish in WHOLE
-    usage, cap = ending.usage, request.cap if request else None
+    usage = ending.usage
     length = usage.output_tokens and usage.output_tokens // len(reader.choices)
     end = ending.finish, ending.cause
     answer = Answer(
@@ -37,7 +38,7 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
         usage.input_tokens or 0,
         usage.output_tokens or 0,
         length,
-        exchange.label and name_of(exchange.label) or None,
+        (exchange.label and name_of(exchange.label)) or None,
         cap or (reader.echoed_cap and count_of(reader.echoed_cap)) or None,
     )
     answer.upstream, answer.duration = exchange.upstream, exchange.duration
@@ -47,11 +48,11 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
     if ending.raw is not None:
         answer.producer = exchange.producer
     if ending.finish not in WHOLE:
-        _add_fault(answer, ending, exchange, bool(request and request.asked_for(ending, reader)))
+        _add_fault(answer, ending, exchange, request)
     return answer
 
 
-def _add_fault(answer: Answer, ending: Ending, exchange: Exchange, was_asked_for: bool) -> None:
+def _add_fault(answer: Answer, ending: Ending, exchange: Exchange, request: Request | None) -> None:
     reader, cause = exchange.reader, ending.cause
     answer.status = reader.problem.status if reader.problem else None
     answer.first_input, answer.first_length = ending.usage.input_tokens, answer.length
@@ -60,14 +61,14 @@ def _add_fault(answer: Answer, ending: Ending, exchange: Exchange, was_asked_for
     fate: Fate = "incomplete"
     if exchange.left and ending.finish is Finish.INTERRUPTED:
         fate, cause = "left", None
-    elif cause is Cause.PENDING or was_asked_for:
+    elif cause is Cause.PENDING or (request and request.asked_for(ending, reader)):
         fate = "accepted"
     elif answer.status and not reader.recognized:
         fate = "http_error"
     elif cause is Cause.NO_REASON and ending.raw is None and exchange.producer:
         if not has_reason_field(exchange.copy):
             answer.producer, answer.unended = exchange.producer, True
-        if answer.unended or exchange.streamed:
+        if answer.unended or (request and request.stream):
             # A logger that builds a stream up into one object closes it however the stream ended.
             cause = Cause.CONNECTION_LOST
     answer.verdict = verdict_of((ending.finish, cause), (ending.finish, cause), fate)

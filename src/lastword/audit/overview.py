@@ -14,7 +14,15 @@ _UNRECORDED = (
 )
 _ALTERED = "had text that a logger removed or clipped: judged by the provider's reason alone"
 
-GROUP_COLUMNS = ("answers", "never whole", "repaired", "repair tokens", "tokens wasted", "cap", "cap for 99%",)
+GROUP_COLUMNS = (
+    "answers",
+    "never whole",
+    "repaired",
+    "repair tokens",
+    "tokens wasted",
+    "cap",
+    "cap for 99%",
+)
 
 
 class EndingRow(NamedTuple):
@@ -123,7 +131,10 @@ def notes(report: Figures) -> list[tuple[str, list[str]]]:
         (len(skipped), "file", "held no readable log", skipped),
     ]
     return [
-        (f"{_some(count, thing)} {what}.", places(found, len(found) if found is unrecorded else count) if found else [])
+        (
+            f"{_some(count, thing)} {what}.",
+            places(found, len(found) if found is unrecorded else count) if found else [],
+        )
         for count, thing, what, found in candidates
         if count
     ]

@@ -61,8 +61,9 @@ def csv_rows(stream: IO[bytes], header: Header) -> Iterator[Found]:
     rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     titles = next(rows)
     names = list(map(plain_name, titles))
-    if twice := next((name for name in names if name and names.count(name) > 1), None):
-        raise Refused(f"two of its columns are named {twice if is_name(twice) else 'alike'}")
+    # pandas writes an index that is also a column twice.
+    last = {name: at for at, name in enumerate(names)}
+    twins = [(at, last[name]) for at, name in enumerate(names) if name and last[name] != at]
     width = max(at for at, name in enumerate(names, 1) if name)
     while True:
         line = header.line + rows.line_num + 1
@@ -77,6 +78,8 @@ def csv_rows(stream: IO[bytes], header: Header) -> Iterator[Found]:
             continue
         if len(cells) < width or any(cells[len(names) :]):
             yield line, Unreadable("a row with more or fewer cells than the header has")
+        elif twin := next((names[a] for a, b in twins if cells[a] != cells[b]), None):
+            raise Refused(f"two different columns are named {twin if is_name(twin) else 'alike'}")
         else:
             yield line, dict(zip(names, map(_value, cells), strict=False))
 

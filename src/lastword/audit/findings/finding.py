@@ -37,7 +37,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def scope(self) -> str:
         place = name_of_group(self.model, self.label)
-        return f"{place} at {self.upstream}" if place and self.upstream else place or self.upstream or ""
+        return (
+            f"{place} at {self.upstream}"
+            if place and self.upstream
+            else place or self.upstream or ""
+        )
 
 
 def by_day(group: Group, counts: Callable[[Verdict], bool]) -> Counter[int | None]:

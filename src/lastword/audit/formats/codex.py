@@ -49,7 +49,10 @@ class Rollout:
             self._counted.model, self._reason = self._model, "completed"
         elif kind in ("error", "stream_error"):
             yield from self._fail(payload.get("additional_details") or payload["message"], time)
-        elif kind == "task_complete" and dig(payload, "error", "message") not in (None, self._error):
+        elif kind == "task_complete" and dig(payload, "error", "message") not in (
+            None,
+            self._error,
+        ):
             yield from self._fail(payload["error"]["message"], time)
 
     def close(self) -> Iterator[Exchange]:

@@ -14,7 +14,6 @@ from lastword.audit.formats.exchange import (
     read_logged,
     read_reasons,
 )
-from lastword.diagnosis.evidence import LEAST_TELLING_CAP
 from lastword.dialects import DIALECTS, dialect_of
 from lastword.dialects.reader import Reader
 from lastword.dialects.reasons import meaning_of
@@ -48,6 +47,8 @@ _HAS_REASON_KEY = re.compile(rb'(?:finish|stop|done)_?reason"', re.IGNORECASE)
 _HAS_EMPTY_TEXT = re.compile(rb'"(?:content|text)":(?:""|\[\])')
 # An answer that is really empty still counts a few tokens: its end, and any markup around it.
 _MOST_FOR_NULL, _MOST_FOR_EMPTY = 4, 32
+_LEAST_TELLING_CAP = 8
+"""Below this, a whole one-word answer often fills the cap."""
 
 
 def read_text(body: str, status: int | None) -> Reader:
@@ -73,7 +74,7 @@ def read_traced(output: Any, usage: Usage, cap: int | None, reasons: Sequence[An
             return reader
     found = list(reasons) or reasons_in(output)
     reader = read_reasons(found or [None], usage)
-    if not found and cap and cap >= LEAST_TELLING_CAP and usage.output_tokens == cap:
+    if not found and cap and cap >= _LEAST_TELLING_CAP and usage.output_tokens == cap:
         reader.first.hint("length")
     return reader
 
@@ -149,14 +150,15 @@ def has_reason_field(copy: Any) -> bool:
     return _HAS_REASON_KEY.search(dumps(copy)) is not None
 
 
-def is_altered(reader: Reader, ending: Ending, copy: Any) -> bool:
+def is_altered(reader: Reader, ending: Ending, copy: Any, cap: int | None) -> bool:
     """Whether the text by which a rule overruled the provider is a logger's work."""
     texts = [ending.text, *(call.raw_arguments for call in ending.tool_calls)]
     if any(_PLACEHOLDER.search(text[:200]) or _PLACEHOLDER.search(text[-200:]) for text in texts):
         return True
     usage, choice = ending.usage, reader.first
     may_hide_tokens = (choice.reasoning or choice.has_reasoning) and not usage.reasoning_tokens
-    if ending.finish is Finish.LENGTH or may_hide_tokens:
+    fills_cap = cap and (usage.output_tokens or 0) >= cap
+    if fills_cap or may_hide_tokens:
         return False
     tokens = (reader.visible_tokens(usage) or 0) // len(reader.choices)
     size = sum(len(text.encode(errors="replace")) for text in texts)

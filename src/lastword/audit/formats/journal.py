@@ -61,7 +61,7 @@ def _answer(record: CallRecord, time: float | None) -> Answer:
         categories=names_of(record.categories),
         whitespace_stop=record.whitespace_stop,
         status=first.status,
-        upstream=name_of(first.upstream or record.upstream) or "",
+        upstream=name_of((repairs and first.upstream) or record.upstream) or "",
         duration=first.duration or (None if repairs else record.duration),
         gap=gap,
         characters=count_of(first.characters) if record.stream else None,

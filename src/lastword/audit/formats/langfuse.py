@@ -1,4 +1,4 @@
-"""Langfuse's observations. Its API and its UI write camelCase, and its bucket exports snake_case."""
+"""Langfuse's observations. Its API and UI write camelCase, and its bucket exports snake_case."""
 
 from typing import Any
 

@@ -66,7 +66,8 @@ def read_wrapped(record: Json) -> Exchange:
         get("model"),
         get("label"),
         upstream_of(get("upstream") or get("url")),
-        streamed=isinstance(body, list) or (type(request) is dict and request.get("stream") is True),
+        streamed=isinstance(body, list)
+        or (type(request) is dict and request.get("stream") is True),
         copy=body,
         producer="responses" if is_object else None,
     )
