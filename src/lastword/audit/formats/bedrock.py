@@ -3,21 +3,17 @@
 from typing import Any
 
 from lastword.audit.answer import Unreadable, count_of
+from lastword.audit.formats.copies import count_if_missing
 from lastword.audit.formats.exchange import (
     Exchange,
     decoded,
-    first_of,
     read_failure,
     read_logged,
-    read_reasons,
     time_in,
 )
-from lastword.dialects.reader import Reader
 from lastword.ending import Usage
-from lastword.errors import UnrecognizedResponse
-from lastword.jsontext import Json, dig, objects
+from lastword.jsontext import Json, dig
 
-_TITAN_REASONS = {"FINISH": "end_turn", "FINISHED": "end_turn", "STOP_CRITERIA_MET": "stop"}
 _NO_GENERATION = ("embedding", "embeddings", "images", "artifacts")
 
 
@@ -33,7 +29,7 @@ def read_batch(record: Json) -> Exchange | None:
     elif _is_no_generation(body):
         return None
     else:
-        reader = _read(body, Usage())
+        reader = read_logged(body)
     return Exchange(reader, record.get("modelInput"), record.get("recordId"), time_in(body))
 
 
@@ -53,7 +49,8 @@ def read_invocation(record: Json) -> Exchange | None:
         raise Unreadable("a Bedrock log entry without its response (text logging is off, or S3)")
     else:
         counts = dig(record, "input", "inputTokenCount"), dig(record, "output", "outputTokenCount")
-        reader = _read(body, Usage(*map(count_of, counts)))
+        reader = read_logged(body)
+        count_if_missing(reader, Usage(*map(count_of, counts)))
     return Exchange(
         reader,
         decoded(dig(record, "input", "inputBodyJson")),
@@ -67,28 +64,3 @@ def read_invocation(record: Json) -> Exchange | None:
 
 def _is_no_generation(body: Any) -> bool:
     return isinstance(body, dict) and any(key in body for key in _NO_GENERATION)
-
-
-def _read(body: Any, usage: Usage) -> Reader:
-    try:
-        return read_logged(body)
-    except UnrecognizedResponse:
-        # Titan, Llama and Mistral give a text and a reason, at the top or in a list of one.
-        events = objects(body if isinstance(body, list) else [body])
-        parts = [dig(first_of(e, "results", "outputs", "generations"), 0) or e for e in events]
-        parts = objects(parts)
-        texts = [first_of(part, "outputText", "generation", "text") for part in parts]
-        keys = ("completionReason", "stop_reason", "finish_reason")
-        if not any(key in part for part in parts for key in keys):
-            raise
-    last = parts[-1]
-    reason = first_of(last, *keys)
-    usage = Usage(
-        usage.input_tokens
-        or count_of(first_of(events[0], "inputTextTokenCount", "prompt_token_count")),
-        usage.output_tokens or count_of(first_of(last, "tokenCount", "generation_token_count")),
-    )
-    text = "".join(text for text in texts if isinstance(text, str))
-    reader = read_reasons([_TITAN_REASONS.get(str(reason), reason)], usage, text)
-    reader.closed = not isinstance(body, list) or reason is not None
-    return reader

@@ -69,8 +69,7 @@ def read_traced(output: Any, usage: Usage, cap: int | None, reasons: Sequence[An
     if isinstance(output, dict) and dialect_of(output) and not is_chunk(output):
         reader = read_logged(output)
         if reader.problem or reader.first.reason is not None or not reasons:
-            if reader.tokens().output_tokens is None:
-                _count_as(reader, usage)
+            count_if_missing(reader, usage)
             return reader
     found = list(reasons) or reasons_in(output)
     reader = read_reasons(found or [None], usage)
@@ -79,12 +78,13 @@ def read_traced(output: Any, usage: Usage, cap: int | None, reasons: Sequence[An
     return reader
 
 
-def _count_as(reader: Reader, usage: Usage) -> None:
-    """For a tool that moved the counts out of the body."""
-    reader.usage = {
-        reader.INPUT_TOKENS[0]: usage.input_tokens,
-        reader.OUTPUT_TOKENS[0]: usage.output_tokens,
-    }
+def count_if_missing(reader: Reader, usage: Usage) -> None:
+    """For a log that has the counts beside the body, and not in it."""
+    if reader.usage is None and usage.output_tokens is not None:
+        reader.usage = {
+            reader.INPUT_TOKENS[0]: usage.input_tokens,
+            reader.OUTPUT_TOKENS[0]: usage.output_tokens,
+        }
 
 
 def read_exception(text: Any, status: Any = None, kind: Any = None) -> Reader:
