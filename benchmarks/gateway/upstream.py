@@ -13,8 +13,8 @@ import struct
 from benchmarks import streams
 from lastword.repair.seams.continuation import PROBE_QUESTION
 
-# No word comes twice: LiteLLM ends a stream that repeats itself.
-WORDS = [f" fox{number}" for number in range(1000)]
+# No word comes twice: LiteLLM ends a stream that repeats itself. A round count looks like a cap.
+WORDS = [f" fox{number}" for number in range(1001)]
 
 
 def _framed(data):

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lastword.gateway import bodies
+from lastword.gateway import admission, bodies
 from lastword.gateway.admission import InFlight, Share
 from lastword.gateway.config import SizeLimits
 from tests.gateway.raw_upstream import END, piece, stream_head, whole
@@ -86,10 +86,11 @@ def test_steps_of_any_size_count_and_inflate_exactly(value, step):
     async def check():
         body, share = json.dumps([value]).encode(), Share(InFlight(), 1)
         exact = count([value])
-        assert not await bodies.has_few_values(body, SizeLimits(values=exact - 1), share)
+        assert not await admission.has_few_values(body, SizeLimits(values=exact - 1), share)
         limits = SizeLimits(values=exact)
         assert await bodies.readable(gzip.compress(body), "gzip", limits, share) == body
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bodies, "_STEP", step)
+        patch.setattr(bodies, "STEP", step)
+        patch.setattr(admission, "STEP", step)
         asyncio.run(check())

@@ -69,10 +69,14 @@ def test_node(served, package):
 def test_a_real_llama_cpp(llama_cpp, tmp_path):  # noqa: F811
     with running(tmp_path, "--upstream", llama_cpp.url) as gateway:
         assert "Paris" in curl(gateway)
-        ask = {"prompt": "What is the capital of France?", "stream": True, "guard": False}
+        ask = {
+            "prompt": "Name the capital of France and describe it briefly.",
+            "stream": True,
+            "guard": False,
+        }
         ask["extra"] = {"temperature": 0}
         direct = sdks.call("openai-chat", llama_cpp.url, cap=200, **ask)
-        continued = sdks.call("openai-chat", gateway.url, cap=4, **ask)
+        continued = sdks.call("openai-chat", gateway.url, cap=8, **ask)
     assert (continued.error, continued.reason, continued.text) == (None, "stop", direct.text)
     assert len(gateway.lines(outcome="repaired")) == 2
 

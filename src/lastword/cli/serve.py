@@ -58,14 +58,14 @@ def command(
     fallbacks = [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
     with needs_extra("gateway"):
         from lastword.config import ConfigError
-        from lastword.gateway import service
+        from lastword.gateway import reloading, service
         from lastword.gateway.config import load
 
         options = {"host": host, "port": port, "admin_port": admin_port, "workers": workers}
         settings = partial(load, config, upstream, fallbacks, journal=journal, **options)
         try:
             if check:
-                service.check(settings())
+                reloading.check(settings())
                 print("The settings are valid.")
             else:
                 service.serve(settings)

@@ -1,7 +1,14 @@
-"""The bound on the bytes that a worker's calls hold in memory together."""
+"""The bounds on memory: the bytes of all a worker's calls, and the JSON values of each."""
 
+import asyncio
+
+from lastword.gateway.config import SizeLimits
 from lastword.gateway.failures import GatewayError
 
+STEP = 1 << 18
+"""The bytes that are worked through before other calls get a turn."""
+# What a decoded JSON value takes beyond its text.
+_BYTES_FOR_A_VALUE = 32
 # A repair decodes the request and encodes it again, which for a time takes many times its size.
 _ROOM_FOR_A_REPAIR = 10
 
@@ -42,3 +49,26 @@ class Share:
     def release(self) -> None:
         self._in_flight.total -= self._request + self._answer
         self._request = self._answer = 0
+
+
+async def has_few_values(body: bytes, limits: SizeLimits, share: Share) -> bool:
+    """Decoding cannot pause, and a few bytes of JSON for each value take fifty times that to hold.
+
+    Each value but the outermost follows a comma or an opening bracket that is outside any string.
+    """
+    if len(body) <= limits.values:
+        return True
+    count, in_string, escaped = 0, False, False
+    for at in range(0, len(body), STEP):
+        text = body[at + escaped : at + STEP]
+        if b"\\" in text:
+            text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+        parts, escaped = text.split(b'"'), text.endswith(b"\\")
+        outside = b"".join(parts[in_string::2])
+        in_string ^= len(parts) % 2 == 0
+        count += (found := sum(map(outside.count, b",[{")))
+        if count > limits.values:
+            return False
+        share.take(found * _BYTES_FOR_A_VALUE)
+        await asyncio.sleep(0)
+    return True

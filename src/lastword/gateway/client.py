@@ -95,13 +95,16 @@ class ClientSide:
         assert self.reply is not None
         return self.reply
 
-    async def write(self, data: bytes) -> None:
+    def write(self, data: bytes) -> Awaitable[None]:
         """Waits for a client that is slow to read, and so slows the upstream too."""
         if self._only_kept_alive:
             # A parser skips a byte order mark only at the very start.
             self._only_kept_alive, data = False, data.removeprefix(BOM)
         self.written += len(data)
-        await (await self.open() if self.reply is None else self.reply).write(data)
+        return self._open_with(data) if self.reply is None else self.reply.write(data)
+
+    async def _open_with(self, data: bytes) -> None:
+        await (await self.open()).write(data)
 
     async def finish(self, data: bytes = b"") -> None:
         self._keep_alive = b""
@@ -128,6 +131,6 @@ class ClientSide:
         elif self._keep_alive and not unsent and quiet >= self._timeouts.keep_alive:
             self._only_kept_alive |= self.reply is None
             self._delivered_at = now
-            await (await self.open()).write(self._keep_alive)
+            await self._open_with(self._keep_alive)
         uploaded, self._uploaded = self._uploaded, 0
         return bool(unsent or uploaded or self._is_uploading)

@@ -1,14 +1,15 @@
 """Passes what a call comes to on to its client: an answer, the upstream's error, or a verdict."""
 
+from collections.abc import Awaitable
 from typing import cast
 
 from lastword.dialects.failures import INCOMPLETE, failure_for
 from lastword.drivers.loop import Drive
 from lastword.framing import ServerSentEvents
 from lastword.gateway.client import ClientSide
-from lastword.gateway.failures import NEVER_SENT, unanswered
+from lastword.gateway.failures import UPSTREAM_ERRORS, unanswered
 from lastword.gateway.headers import Headers, add_verdict, for_another_body
-from lastword.gateway.upstream import UpstreamSide
+from lastword.gateway.upstream import UpstreamSide, on_first_replica
 from lastword.repair.steps import Done, Then
 
 
@@ -49,18 +50,17 @@ async def deliver(drive: Drive, client: ClientSide, upstream: UpstreamSide, call
 
 
 async def pass_through(client: ClientSide, upstream: UpstreamSide) -> None:
-    """Any other request. It goes to the first replica that is up, which may have what it names."""
-    request, urls = client.request, upstream.destination.urls
-    for url in urls:
+    """Any other request, and its response, as they are."""
+    request = client.request
+
+    def send(url: str) -> Awaitable[tuple[int, Headers]]:
         body = upstream.body or (client.upload() if request.can_read_body else None)
-        try:
-            head = await upstream.request(request.method, url, upstream.headers, body, decode=False)
-            break
-        except Exception as error:
-            if not upstream.cause_of(error):
-                raise
-            if url == urls[-1] or not isinstance(error, NEVER_SENT):
-                raise client.upload_error or unanswered(url, error) from None
+        return upstream.request(request.method, url, upstream.headers, body, decode=False)
+
+    try:
+        head = await on_first_replica(upstream.destination.urls, send)
+    except UPSTREAM_ERRORS as error:
+        raise client.upload_error or unanswered(upstream.url, error) from None
     client.stream_as(*head)
     await client.open()
     try:

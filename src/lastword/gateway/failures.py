@@ -9,7 +9,6 @@ from lastword.dialects import DIALECTS, Dialect
 from lastword.jsontext import Json
 
 UPSTREAM_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 _USUAL_DIALECT = next(iter(DIALECTS.values()))
 

@@ -3,27 +3,16 @@
 import re
 from functools import lru_cache
 
-from multidict import CIMultiDict, CIMultiDictProxy
+from multidict import CIMultiDict, CIMultiDictProxy, istr
 
 from lastword.repair.steps import OF_THE_OLD_BODY, Done
 
 Headers = CIMultiDict[str]
 
-_HOP_BY_HOP = frozenset(
-    {
-        "connection",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-        # We answer these two ourselves.
-        "expect",
-        "host",
-    }
+# The last two we answer ourselves. A lookup is quicker by an `istr`, whose lower case is known.
+_HOP_BY_HOP = (
+    *map(istr, ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade")),
+    *map(istr, ("proxy-authenticate", "proxy-authorization", "proxy-connection", "expect", "host")),
 )
 _READABLE_CODINGS = ("gzip", "deflate", "identity")
 _CONTROL = re.compile("[\\x00-\\x08\\x0a-\\x1f\\x7f]")
@@ -70,9 +59,9 @@ def _readable(offered: str) -> str:
 
 def add_verdict(headers: Headers, done: Done) -> None:
     ending = done.ending
-    headers["Lastword-Finish"] = ending.finish.value
+    headers["Lastword-Finish"] = str(ending.finish)
     if ending.cause:
-        headers["Lastword-Cause"] = ending.cause.value
+        headers["Lastword-Cause"] = str(ending.cause)
     else:
         headers.popall("Lastword-Cause", None)
     headers["Lastword-Attempts"] = str(len(ending.attempts))

@@ -2,6 +2,7 @@
 
 import re
 import ssl
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -67,8 +68,9 @@ class Routes:
     def __init__(self, config: Config) -> None:
         upstreams = [Upstream(each, config) for each in config.upstreams]
         self.upstreams = sorted(upstreams, key=lambda upstream: -len(upstream.prefix))
+        self.find = lru_cache(maxsize=256)(self._find)
 
-    def find(self, method: str, raw_target: str) -> Destination:
+    def _find(self, method: str, raw_target: str) -> Destination:
         raw_path, mark, query = raw_target.partition("?")
         if method == "CONNECT" or raw_path[:1] != "/":
             raise GatewayError(400, "bad_path", "use this as a base URL; it is no forward proxy.")

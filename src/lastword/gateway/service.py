@@ -14,25 +14,12 @@ from lastword.gateway.calllog import CallLog
 from lastword.gateway.config import Config
 from lastword.gateway.pool import Pool
 from lastword.gateway.process import raise_file_limit, run_with_log
+from lastword.gateway.reloading import check, reloaded
 from lastword.gateway.retries import shared_file
 from lastword.gateway.routes import Routes
 from lastword.gateway.worker import BACKLOG, Worker
-from lastword.telemetry import journal_writer
 
 _SPARE_FILES = 64
-_FIXED_AT_START = ("host", "port", "admin_host", "admin_port", "workers")
-
-
-def check(config: Config) -> Config:
-    """Raises ConfigError for the files that it names: authorities to read, and journals."""
-    journals = [upstream.policy.journal for upstream in Routes(config).upstreams]
-    for path in filter(None, [*journals, *(rule.fields.get("journal") for rule in config.rules)]):
-        # A journal that fails never fails a call, so this is the only time that anyone would look.
-        try:
-            journal_writer.check(path)
-        except OSError as error:
-            raise ConfigError(f"cannot write the journal {path}: {error.strerror}") from None
-    return config
 
 
 def serve(load: Callable[[], Config]) -> None:
@@ -64,15 +51,9 @@ async def _run(
         workers.drain()
 
     def reload() -> None:
-        try:
-            new = check(load())
-        except ConfigError as error:
-            return log.say(f"Not reloaded, so the old config stays: {error}", "error")
-        if kept := [key for key in _FIXED_AT_START if getattr(new, key) != getattr(config, key)]:
-            log.say(f"Only a restart changes {', '.join(kept)}.", "warning")
-            new = structs.replace(new, **{key: getattr(config, key) for key in kept})
-        workers.configure(_within_file_limit(new, log))
-        log.say("Reloaded.", upstreams=_upstreams(new))
+        if new := reloaded(config, load, log):
+            workers.configure(_within_file_limit(new, log))
+            log.say("Reloaded.", upstreams=_upstreams(new))
 
     for name, action in {"SIGTERM": stop, "SIGINT": stop, "SIGHUP": reload}.items():
         if number := getattr(signal, name, None):  # Windows has no SIGHUP.

@@ -1,7 +1,9 @@
 """The upstream's side of a call: the requests that are sent for it, and their responses."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
 
 import aiohttp
 from yarl import URL
@@ -13,10 +15,19 @@ from lastword.gateway.headers import Headers, end_to_end, for_another_body, writ
 from lastword.gateway.routes import Destination
 from lastword.repair.steps import Send
 
+T = TypeVar("T")
 Body = bytes | AsyncIterator[bytes] | None
 
 _DECODED_CODINGS = ("gzip", "deflate", "br", "zstd")
 _PIECE = 1 << 18
+
+
+async def on_first_replica(urls: list[str], send: Callable[[str], Awaitable[T]]) -> T:
+    """For what is no generation. It may name a file or the like, so it keeps to one server."""
+    for url in urls[:-1]:
+        with suppress(aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+            return await send(url)
+    return await send(urls[-1])
 
 
 class UpstreamSide:

@@ -1,6 +1,7 @@
 """A WebSocket, such as a realtime API's, passed through message by message."""
 
 import asyncio
+from collections.abc import Awaitable
 
 import aiohttp
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -8,8 +9,8 @@ from yarl import URL
 
 from lastword.gateway.client import ClientSide
 from lastword.gateway.config import Config
-from lastword.gateway.failures import NEVER_SENT, UPSTREAM_ERRORS, GatewayError, unanswered
-from lastword.gateway.upstream import UpstreamSide
+from lastword.gateway.failures import UPSTREAM_ERRORS, GatewayError, unanswered
+from lastword.gateway.upstream import UpstreamSide, on_first_replica
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
@@ -37,33 +38,29 @@ async def tunnel(client: ClientSide, side: UpstreamSide, config: Config) -> None
 async def _connect(
     session: aiohttp.ClientSession, side: UpstreamSide, config: Config
 ) -> aiohttp.ClientWebSocketResponse:
-    """To the first replica that is up."""
     upstream, urls, _ = side.destination
     offered = ",".join(side.headers.popall("sec-websocket-protocol", ()))
     for name in ("key", "version", "extensions"):
         side.headers.popall(f"sec-websocket-{name}", None)
-    for url in urls:
-        try:
-            async with asyncio.timeout(config.timeouts.silence):
-                return await session.ws_connect(
-                    URL(url, encoded=True),
-                    headers=side.headers,
-                    protocols=[name.strip() for name in offered.split(",") if name.strip()],
-                    max_msg_size=config.limits.event,
-                    ssl=upstream.tls_for(url),
-                    proxy=upstream.proxy,
-                )
-        except aiohttp.WSServerHandshakeError as error:
-            message = (
-                f"{upstream.origin} answered the WebSocket handshake with HTTP {error.status}."
-            )
-            status = error.status if error.status >= 400 else 502
-            raise GatewayError(status, "upstream_refused", message) from None
-        except UPSTREAM_ERRORS as error:
-            failure = unanswered(url, error)
-            if not isinstance(error, NEVER_SENT):
-                break
-    raise failure
+
+    def connect(url: str) -> Awaitable[aiohttp.ClientWebSocketResponse]:
+        return session.ws_connect(
+            URL(url, encoded=True),
+            headers=side.headers,
+            protocols=[name.strip() for name in offered.split(",") if name.strip()],
+            max_msg_size=config.limits.event,
+            ssl=upstream.tls_for(url),
+            proxy=upstream.proxy,
+        )
+
+    try:
+        return await asyncio.wait_for(on_first_replica(urls, connect), config.timeouts.silence)
+    except aiohttp.WSServerHandshakeError as error:
+        message = f"{upstream.origin} answered the WebSocket handshake with HTTP {error.status}."
+        status = error.status if error.status >= 400 else 502
+        raise GatewayError(status, "upstream_refused", message) from None
+    except UPSTREAM_ERRORS as error:
+        raise unanswered(upstream.origin, error) from None
 
 
 async def _no_redirects(
