@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from lastword.dialects.request import Request
 from lastword.policy import Fallback, Policy
 
-# The others are Python functions.
+# The others are Python objects.
 POLICY_KEYS = (
-    *(key for key in Policy.__struct_fields__ if key not in ("shrink", "on_ending")),
+    *(key for key in Policy.__struct_fields__ if key not in ("shrink", "on_ending", "resume")),
     "observe",
 )
 SHARED_KEYS = ("policy", "rules", "journal")
