@@ -139,8 +139,9 @@ def mislabelled(job, tokens):
 
 
 def test_a_result_is_not_judged_against_another_rounds_cap(tmp_path):
-    job = Job(tmp_path, "openai", [OPENAI.request("a", "Hi", 50)])
-    mislabelled(job, 50)
+    # No round number, which would be a sign of a cut under any cap.
+    job = Job(tmp_path, "openai", [OPENAI.request("a", "Hi", 1111)])
+    mislabelled(job, 1111)
     job.add_results(read(job.results[0]))
     assert job.redo()["next"] == 1, "a copy of the first round is no second round"
     mislabelled(job, read(job.next)[0]["body"]["max_tokens"])
@@ -149,6 +150,17 @@ def test_a_result_is_not_judged_against_another_rounds_cap(tmp_path):
     assert read(job.next)[0]["body"]["max_tokens"] == 20_000
     job.results.reverse()
     assert "oldest first" in job.redo()["unrepaired"][0]["advice"]
+
+
+def test_a_second_cut_of_the_original_is_not_taken_for_the_repair(tmp_path):
+    job = Job(tmp_path, "openai", [OPENAI.request("a", "Hi", 50)])
+    mislabelled(job, 50)
+    mislabelled(job, 50)
+    assert job.redo()["next"] == 1
+    # Under an id of its own, an answer of just that length is known to have ended by itself.
+    body = chat("It ended here.", usage=chat_usage(50))
+    job.add_results([OPENAI.result(read(job.next)[0], 200, body)])
+    assert (job.redo()["complete"], job.texts) == (True, {"a": "It ended here."})
 
 
 def test_only_the_choices_that_were_cut_are_asked_for_again(tmp_path, fake):

@@ -70,9 +70,11 @@ class RequestLine:
 
     def answered(self, result: Json, body: Json) -> Json:
         """A result's line, changed to answer this request with this body."""
-        line = {key: value for key, value in result.items() if key != "key"}
+        line = dict(result)
         if self._id_field:
             line[self._id_field] = self._line[self._id_field]
+        else:
+            line.pop("key", None)
         if "request" in result:
             line["request"] = self.body
         if "result" in result:

@@ -33,6 +33,7 @@ from lastword.repair.steps import Done, Send
 MADE_ID = re.compile(r"-lw[0-9a-f]{20}\Z")
 
 _KEPT_OF_ID = 40  # Anthropic takes 64 characters.
+_COUNT_SLACK = 2  # Tokens by which some servers overcount.
 _HEADERS = {"content-type": "application/json"}
 _MISSING = "missing"
 _MAY_HAVE_RUN = Ending(
@@ -95,6 +96,9 @@ class _Replay:
         while isinstance(step, Send):
             body = self._line.body if step.body is None else loads(step.body)
             result = self._result_for(body, self._id_for(body, request))
+            if isinstance(result, Result) and self._may_answer_the_original(result, body):
+                self._keeps_id = False
+                result = self._result_for(body, self._id_for(body, request))
             if not isinstance(result, Result):
                 return result
             status, data = result.response.status or 0, dumps(result.response.body)
@@ -104,7 +108,7 @@ class _Replay:
             step = call.end(0.0)
             self._why = "failed" if status != 200 else "cut"
             if isinstance(step, Done) and step.outcome == "passed":
-                return self._rejection(result)
+                return self._judged(result)
         assert isinstance(step, Done), "only calls that share a memory wait for each other"
         return self._ended(step, request)
 
@@ -114,7 +118,7 @@ class _Replay:
         if not isinstance(result, Result):
             return result
         if result.response.status != 200:
-            return self._rejection(result)
+            return self._judged(result)
         body = result.response.body
         if isinstance(body, dict) and (dialect := dialect_of(body)):
             # An answer after all, to a request that no dialect reads.
@@ -146,12 +150,27 @@ class _Replay:
                 self._why, failures, failed = "failed", failures + 1, result
         if failures >= (most := self._policy.max_requests or USUAL_REQUESTS):
             advice = f"It failed in {failures} rounds, and Policy.max_requests is {most}."
-            return structs.replace(self._rejection(failed), advice=advice)
+            return structs.replace(self._judged(failed), advice=advice)
         if may_have_run and self._found and self._found[1].has_effects:
             return _MAY_HAVE_RUN
         return Pending(dumps(self._line.asking(body, name)), self._why)
 
-    def _rejection(self, result: Result) -> Ending:
+    def _may_answer_the_original(self, result: Result, body: Json) -> bool:
+        """The original may have been sent twice, as when a file of results turned up late.
+
+        Judged against a raised cap, its second cut would pass if the server mislabels cuts.
+        """
+        assert self._found
+        original = self._found[1]
+        is_raised = original.cap and (original.with_fields(body).cap or 0) > original.cap
+        if not is_raised or self._id_for(body, original) != self._line.id:
+            return False
+        ending = self._judged(result)
+        excess = (ending.usage.output_tokens or 0) - (original.cap or 0) * original.count
+        return ending.finish is Finish.LENGTH and bool(ending.rule) and excess <= _COUNT_SLACK
+
+    def _judged(self, result: Result) -> Ending:
+        """As an answer to the original request."""
         status, body = result.response
         dialect, request = self._found or (DIALECTS["openai-chat"], None)
         return judge(read_body(dumps(body), dialect, status), request, self._policy.reasons)
