@@ -17,9 +17,10 @@ _FIELDS = (
 _TIMES = ("time", "@timestamp", "timestamp", "date", "__REALTIME_TIMESTAMP")
 _CRI = re.compile(rb"(\S+) (stdout|stderr) ([PF]) ")
 # What kubectl, Compose, journalctl or a logging library puts before a line has no quotes.
-_PREFIX = re.compile(rb'[^"{]{0,500}?(?=(?:\[\s*)?\{\s*")')
+_PREFIX = re.compile(rb'[^"{]{0,500}?(?=(?:\[[\s\d.,]*)?\{\s*")')
 _ISO_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)")
 _MOST_STREAMS = 100
+_LEAST_RECORD = 64
 
 SPLITS_LINES = re.compile(rb'\{"log": ?"|\S+ std(?:out|err) [PF] |.*"(?:__CURSOR|logtag|_p)":')
 """The first line of a file in which a long record may take several lines."""
@@ -34,6 +35,8 @@ class Content(NamedTuple):
     stream: str = ""
     continues: bool = False
     """The line may go on in the next envelope of the same stream."""
+    is_flagged: bool = False
+    """The runtime says so itself. A collector that strips newlines makes any line look split."""
 
 
 def content_of(envelope: Json) -> Content | None:
@@ -45,23 +48,22 @@ def content_of(envelope: Json) -> Content | None:
             value = value.encode(errors="replace")
         if value and isinstance(value, bytes | dict):
             stream = first_of(envelope, "CONTAINER_ID", "stream")
-            continues = isinstance(value, bytes) and _continues(envelope, value)
-            return Content(value, first_of(envelope, *_TIMES), str(stream or "log"), continues)
+            flag = first_of(envelope, "logtag", "_p", "CONTAINER_PARTIAL_MESSAGE")
+            is_flagged = flag is not None or field == "MESSAGE"
+            # Docker ends only the last piece of a line with the newline.
+            is_dockers = field == "log" and "stream" in envelope and isinstance(value, bytes)
+            continues = flag in ("P", "true") if is_flagged else is_dockers and value[-1:] != b"\n"
+            return Content(
+                value, first_of(envelope, *_TIMES), str(stream or "log"), continues, is_flagged
+            )
     return None
-
-
-def _continues(envelope: Json, text: bytes) -> bool:
-    if tag := first_of(envelope, "logtag", "_p", "CONTAINER_PARTIAL_MESSAGE"):
-        return tag in ("P", "true")
-    # Docker ends only the last piece of a line with the newline.
-    return "log" in envelope and "stream" in envelope and not text.endswith(b"\n")
 
 
 def after_prefix(line: bytes) -> Content | None:
     """The rest of a line that has text before its JSON."""
     if cri := _CRI.match(line):
         rest = line[cri.end() :].rstrip(b"\r\n")
-        return Content(rest, cri[1].decode(errors="replace"), cri[2].decode(), cri[3] == b"P")
+        return Content(rest, cri[1].decode(errors="replace"), cri[2].decode(), cri[3] == b"P", True)
     if not (prefix := _PREFIX.match(line)) or not prefix.end():
         return None
     time = _ISO_TIME.search(prefix[0])
@@ -77,11 +79,10 @@ class Pieces:
     def add(self, content: Content) -> Iterator[bytes]:
         """The lines that this piece brings to an end."""
         piece, stream = content.value, content.stream
-        held = self._held.pop(stream, None) if stream else None
+        held = self._held.pop(stream, None)
         if held is None and not content.continues:
             yield piece
-        elif piece.startswith(b"{") and parses(piece):
-            # A collector that strips newlines makes whole lines look like pieces.
+        elif not content.is_flagged and _is_whole(piece, held):
             yield from filter(None, (held and bytes(held), piece))
         else:
             held = held or bytearray()
@@ -98,3 +99,10 @@ class Pieces:
     def close(self) -> Iterator[bytes]:
         while self._held:
             yield bytes(self._held.popitem()[1])
+
+
+def _is_whole(piece: bytes, held: bytearray | None) -> bool:
+    """Whether this is a line of its own: a record after any prefix, or words that open none."""
+    if prefix := _PREFIX.match(piece):
+        return len(piece) > _LEAST_RECORD and parses(piece[prefix.end() :])
+    return held is None

@@ -182,6 +182,7 @@ class Records:
         options, summary = self._options, self.summary
         if values:
             columns.renamed(call, values)
+            summary.fields.update(values)
         answer = answer_of(call, options.reasons) if isinstance(call, Exchange) else call
         try:
             answer.time = seconds_of(call.time or self._envelope_time)

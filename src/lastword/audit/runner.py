@@ -97,6 +97,9 @@ def summarize(
             total += _of_file(of_file)
     if not total.has_answers:
         raise AuditError(_nothing_in(named, total))
+    for name, column in options.fields.items():
+        if name not in total.fields:
+            raise AuditError(f"no record has the column {column}, which --field gives as {name}")
     return total
 
 

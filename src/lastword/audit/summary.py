@@ -78,6 +78,8 @@ class Summary(Struct):
     """For each producer, the answers that have no ending, counted as if they were dropped."""
     recording: set[str] = set()
     """The producers that have recorded some answer's ending."""
+    fields: set[str] = set()
+    """Those of the user's columns that some record had."""
 
     @property
     def has_answers(self) -> bool:
@@ -199,6 +201,7 @@ class Summary(Struct):
         for producer, answers in other.unended.items():
             self._unended(producer).__iadd__(answers)
         self.recording |= other.recording
+        self.fields |= other.fields
         self.places += other.places[: MOST_PLACES - len(self.places)]
         self.unclear_places += other.unclear_places[: MOST_PLACES - len(self.unclear_places)]
         self.skipped += other.skipped

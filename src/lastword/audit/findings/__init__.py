@@ -25,6 +25,8 @@ _NOTABLE_WASTE = 0.01
 
 def findings_in(summary: Summary, groups: Mapping[Key, Group], pooled: Group) -> list[Finding]:
     """The largest first. `groups` are the summary's, and `pooled` is their sum."""
+    if not groups:
+        return []
     found = [
         *drops.patterns(summary, groups, RISK / 4),
         *rises.rising(groups, pooled, RISK / 8),
@@ -60,19 +62,30 @@ def _place(finding: Finding) -> tuple[str | None, ...]:
 
 def _joined(found: list[Finding]) -> Iterator[Finding]:
     """Makes one finding of a kind that was found apart in many models and labels."""
-    apart: dict[str, list[Finding]] = {}
+    apart: dict[tuple[str, str | None], list[Finding]] = {}
     for finding in found:
-        if finding.kind.endswith("_timeout") or "groups" in finding.facts:
+        if finding.kind.endswith("_timeout"):
             yield finding
         else:
-            apart.setdefault(finding.kind, []).append(finding)
+            apart.setdefault((finding.kind, finding.upstream), []).append(finding)
     for alike in apart.values():
-        yield from [_as_one(alike)] if len(alike) > MOST_APART else alike
+        parts = [part for finding in alike for part in _parts(finding)]
+        yield from [_as_one(alike, parts)] if len(alike) > 1 and len(parts) > MOST_APART else alike
 
 
-def _as_one(alike: list[Finding]) -> Finding:
-    worst = min(alike, key=lambda one: (-one.count, one.of, one.scope))
-    sentence, parts = worst_first(((one.model, one.label), one.count, one.of) for one in alike)
+def _parts(finding: Finding) -> list[tuple[Key, int, int]]:
+    own = {"model": finding.model, "label": finding.label, "count": finding.count, "of": finding.of}
+    parts = finding.facts.get("groups") or [own]
+    return [((part["model"], part["label"]), part["count"], part["of"]) for part in parts]
+
+
+def _as_one(alike: list[Finding], parts: list[tuple[Key, int, int]]) -> Finding:
+    """It has the fix for the worst model and label."""
+    worst = min(alike, key=lambda one: (-_parts(one)[0][1], one.of, one.scope))
+    sentence, groups = worst_first(parts)
+    count, of = sum(one.count for one in alike), sum(one.of for one in alike)
+    spans_several = "groups" in worst.facts
+    evidence = "" if spans_several else f" In the first: {worst.evidence}"
     days = sum((Counter(one.days) for one in alike), Counter[str]())
     return Finding(
         kind=worst.kind,
@@ -80,12 +93,12 @@ def _as_one(alike: list[Finding]) -> Finding:
         model=only(one.model for one in alike),
         label=only(one.label for one in alike),
         upstream=only(one.upstream for one in alike),
-        count=sum(one.count for one in alike),
-        of=sum(one.of for one in alike),
+        count=count,
+        of=of,
         days=dict(sorted(days.items())),
-        evidence=f"{sentence} In the first: {worst.evidence}",
-        fix=f"For {worst.scope}: {worst.fix}",
-        facts={**worst.facts, "groups": parts},
+        evidence=f"It concerns {out_of(count, of)}. {sentence}{evidence}",
+        fix=worst.fix if spans_several else f"For {worst.scope}: {worst.fix}",
+        facts={**worst.facts, "groups": groups},
     )
 
 

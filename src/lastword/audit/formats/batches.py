@@ -45,7 +45,7 @@ def is_gemini(record: Json) -> bool:
         return True
     # Vertex repeats the request, and its status is an error's text or empty.
     is_googles = "processed_time" in record or dig(record.get("request"), "contents")
-    return bool(is_googles) and isinstance(record.get("status"), str | dict)
+    return bool(is_googles) and isinstance(record.get("status", 0), str | dict | None)
 
 
 def read_gemini(record: Json) -> Exchange:

@@ -28,11 +28,15 @@ def fits(record: Json) -> bool:
 def read(fields: Json) -> Answer:
     # Log collectors respell the time, and put `stdout` in a field named `stream`.
     time, fields["time"], fields["stream"] = fields.get("time"), 0, fields.get("stream") is True
+    if not fields.get("upstream"):
+        fields["upstream"] = ""  # A table's empty cell.
+    for name in ("id", "label", "model"):
+        if type(fields.get(name)) is int:
+            fields[name] = str(fields[name])
     try:
-        record = journal.decode(dumps(fields))
+        return _answer(journal.decode(dumps(fields)), time)
     except journal.UnreadableLine as error:
         raise Unreadable(str(error)) from None
-    return _answer(record, time)
 
 
 def _answer(record: CallRecord, time: float | None) -> Answer:

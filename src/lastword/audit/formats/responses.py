@@ -18,7 +18,7 @@ from lastword.dialects import dialect_of
 from lastword.jsontext import Json, dig
 
 TIMES = ("timestamp", "time", "ts", "@timestamp", "created_at", "created")
-_ERROR_KEYS = {"error", "type", "id", "request_id", *TIMES}
+_ERROR_KEYS = {"error", "type", "id", "request_id", "stream", "kubernetes", *TIMES}
 
 
 def is_bare(record: Json) -> bool:
