@@ -6,8 +6,10 @@ import threading
 import time
 
 import httpx
+import openai
 import pytest
 
+import lastword
 from tests.gateway.raw_upstream import (
     CLOSE,
     END,
@@ -287,6 +289,21 @@ class TestKeepAlives:
         upstream.play(stream_head(), first, 0.4, rest, STOP)
         body = http.post(hasty.url + CHAT, json=wire.ask(stream=True)).content
         assert body.startswith(b":") and b"\n\n" + event in body
+
+    def test_they_do_not_make_a_client_wait_past_its_own_timeout(self, patient, upstream, http):
+        upstream.play(stream_head(), says("So far"), HANG)
+        upstream.play(HANG)
+        with openai.OpenAI(base_url=patient.url + "/v1", api_key="k", timeout=2) as client:
+            with pytest.raises(openai.APIError) as caught:
+                list(client.chat.completions.create(**wire.ask(stream=True)))
+        assert lastword.ending_of(caught.value).summary == "interrupted (stalled)"
+        assert "twice the client's timeout" in caught.value.message
+
+    @pytest.fixture
+    def patient(self, upstream, tmp_path):
+        config = "timeouts.keep_alive = 0.05"
+        with running(tmp_path, "--upstream", upstream.url, config=config) as gateway:
+            yield gateway
 
     def test_not_where_the_sdk_would_crash(self, hasty, upstream, http):
         event = wire.sse(wire.gemini("Here."))

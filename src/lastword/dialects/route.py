@@ -59,6 +59,13 @@ class Route(msgspec.Struct, frozen=True):
         return f"Route({self.method} {self.upstream}{self.path})"
 
     @property
+    def read_timeout(self) -> float | None:
+        """The seconds for which the client's SDK waits for a byte, if it says so."""
+        stated = self.headers.get("x-stainless-read-timeout", "")
+        is_number = stated.isascii() and stated.replace(".", "", 1).isdecimal()
+        return float(stated) or None if is_number else None
+
+    @property
     def host(self) -> str:
         place = self.upstream.partition("://")[2].lower()
         return place[1:].partition("]")[0] if place[:1] == "[" else place.partition(":")[0]

@@ -124,7 +124,7 @@ class Relay:
         headers = end_to_end(request.headers)
         overrides = take_overrides(headers)
         upstream = UpstreamSide(
-            gateway.session, config.timeouts, destination, request.method, headers
+            gateway.session, config.timeouts.silence, destination, request.method, headers
         )
         dialects = may_generate(destination.path)
         self._upstream, self._dialect = upstream, dialects[0] if dialects else None
@@ -154,6 +154,9 @@ class Relay:
         if not policy.observing:
             client.own_headers["Lastword-Guarded"] = "true"
         ask_for_readable(upstream.headers)
+        # Our keep-alives stop the client's own clock, so we keep it in the client's place.
+        timeout = request.route.read_timeout if request.stream and not policy.observing else None
+        upstream.silence = min(upstream.silence, timeout or upstream.silence)
         retries = RetryWatch(self._gateway.failed, request, urls[0], overrides)
 
         def report(ending: Ending) -> None:
@@ -169,6 +172,7 @@ class Relay:
             clock_time=time.time(),
             limits=self._config.limits.of_a_response(),
             replicas=urls if len(urls) > 1 else (),
+            timeout=timeout,
             ids=self._ids,
             veto=retries.veto,
         )

@@ -9,7 +9,6 @@ import aiohttp
 from yarl import URL
 
 from lastword.ending import Cause
-from lastword.gateway.config import Timeouts
 from lastword.gateway.failures import UPSTREAM_ERRORS
 from lastword.gateway.headers import Headers, end_to_end, for_another_body, writable
 from lastword.gateway.routes import Destination
@@ -44,7 +43,7 @@ class UpstreamSide:
     def __init__(
         self,
         session: aiohttp.ClientSession,
-        timeouts: Timeouts,
+        silence: float,
         destination: Destination,
         method: str,
         headers: Headers,
@@ -57,7 +56,8 @@ class UpstreamSide:
         self.url = destination.urls[0]
         """Where the latest request went."""
         self._method = method
-        self._timeouts = timeouts
+        self.silence = silence
+        """How long the upstream may send nothing."""
 
     def send(self, step: Send, patience: float | None) -> Awaitable[tuple[int, Headers]]:
         target, headers, body = step.target, self.headers, self.body
@@ -112,7 +112,7 @@ class UpstreamSide:
         assert self._response is not None
         content = self._response.content
         reading = _rest_before_fault(content) if content.exception() else content.readany()
-        return reading if patience is None else asyncio.wait_for(reading, patience)
+        return reading if patience is None else _within(patience, reading)
 
     @property
     def is_at_end(self) -> bool:
@@ -149,12 +149,17 @@ class UpstreamSide:
         if held_back or received != self.received or not is_waiting or self._quiet_since is None:
             self.received, self._quiet_since = received, now
             return
-        self._stalled = now - self._quiet_since > self._timeouts.silence
+        self._stalled = now - self._quiet_since > self.silence
         if head and self._stalled and not head.expired():
             head.reschedule(0)
         # When a body stops being valid HTTP, aiohttp hangs up and never wakes the reader.
         elif response and (self._stalled or self._has_hung_up):
             response.close()
+
+
+async def _within(seconds: float, reading: Awaitable[bytes]) -> bytes:
+    async with asyncio.timeout(seconds):
+        return await reading
 
 
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
