@@ -1,4 +1,4 @@
-"""What the caller of each official SDK gets in 21 fault scenarios, bare and guarded on defaults.
+"""What the caller of each official SDK gets in fault scenarios, bare and guarded on defaults.
 
     python benchmarks/scorecard.py [--all-clients] [--async] [--json] [CLIENT...]
 
@@ -41,7 +41,7 @@ ORDER = {
 }
 ARGUMENTS = {"path": "dahlias.txt", "content": TEXT}
 NEW_REASON = "capacity_preempted"
-SMALL, ROOMY, AT = 40, 1000, 30
+SMALL, ROOMY, AT, LIMIT = 40, 1000, 30, 250
 
 RECOVERED = "REC"  # Exactly the whole answer, under a normal reason.
 RAISED = "RAISE"  # An error that names the cause.
@@ -57,8 +57,23 @@ _LENGTH = r"length|max_tokens|token limit"
 _NO_TOOLS = {name for name, route in sdks.ROUTES.items() if not route.has_tools}
 # A call arrives parsed or not at all, so it cannot be half there under a normal label.
 _NO_HALF_CALLS = _NO_TOOLS | {"gemini", "ollama", "cohere-v1"}
+# These parse a buffered call's arguments, so only their streams can carry half of one.
+_PARSE_BUFFERED_CALLS = {"anthropic", "bedrock", "gemini-interactions"}
 _NO_JSON = {"openai-completions"}
 _NO_PAUSE = set(sdks.DIALECT_ROUTES) - {"anthropic"}
+
+
+def long_answer(task, tokens):
+    """An answer of nearly so many tokens, which has no line or item twice."""
+    count = 4 * tokens // {"text": 50, "json": 52, "tool": 51}[task] - 1
+    if task == "json":
+        return {
+            "beds": [{"bed": 1000 + n, "tubers": n % 7, "colour": "orange"} for n in range(count)]
+        }
+    text = "\n".join(
+        f"Bed {1000 + n} was lifted on day {100 + n % 97}, and its soil dug." for n in range(count)
+    )
+    return text if task == "text" else {"path": "beds.txt", "content": text}
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,15 @@ class Scenario:
     lacking: set[str] = field(default_factory=set)
     stop: list[str] | None = None
     policy: dict = field(default_factory=dict)
+    times_limit: int = 0
+    """How many times the model's output limit the answer is, if the model has one."""
+
+    @property
+    def answer(self):
+        """The text, the JSON value, or the call's arguments."""
+        if not self.times_limit:
+            return {"text": TEXT, "json": ORDER, "tool": ARGUMENTS}[self.task]
+        return long_answer(self.task, self.times_limit * LIMIT)
 
     def applies_to(self, route):
         lacking = self.lacking | {"tool": _NO_TOOLS, "json": _NO_JSON}.get(self.task, set())
@@ -96,6 +120,12 @@ def _loop(title, text):
         turn.loop(AT, text=text)
 
     return Scenario(title, "text", fault, 400, True, "repetition_loop|repeat", RAISED)
+
+
+def _past_limit(task, **others):
+    kind = {"text": "text", "json": "JSON", "tool": "a tool call"}[task]
+    title = f"{kind} of four times the model's limit" + ", streamed" * ("stream" in others)
+    return Scenario(title, task, cap=LIMIT, times_limit=4, **others)
 
 
 _LOST = r"connection|interrupted"
@@ -141,13 +171,7 @@ SCENARIOS = {
         lacking={"openai-responses"},
         stop=["}"],
     ),
-    "x1": Scenario(
-        "JSON cut by length, streamed",
-        "json",
-        stream=True,
-        names=r"length.*delivery=\W*buffered",
-        promise=RAISED,
-    ),
+    "x1": Scenario("JSON cut by length, streamed", "json", stream=True),
     "x1b": Scenario(
         'the same, with delivery="buffered"', "json", stream=True, policy={"delivery": "buffered"}
     ),
@@ -165,6 +189,13 @@ SCENARIOS = {
     ),
     # The cut falls between the arguments, so what is left satisfies the tool's schema.
     "x7": Scenario("tool arguments cut before an optional one", "tool", cap=6),
+    "x8": _roomy("JSON dropped, streamed", lambda turn: turn.reset(AT), _LOST, "json", stream=True),
+    "x9": _past_limit("text"),
+    "x9s": _past_limit("text", stream=True),
+    "x10": _past_limit("json"),
+    "x10s": _past_limit("json", stream=True),
+    "x11": _past_limit("tool", lacking=_NO_HALF_CALLS | _PARSE_BUFFERED_CALLS),
+    "x11s": _past_limit("tool", stream=True, lacking=_NO_HALF_CALLS),
 }
 # Nothing is cut. One that fails, or takes two requests, is a fault of the harness or a false alarm.
 CONTROLS = {
@@ -222,15 +253,14 @@ def score(routes=tuple(sdks.DIALECT_ROUTES), *, guard=True, asynchronous=False, 
 
 def _play(fake, route, client, name, scenario, loop):
     fake.clear()
+    fake.output_limit = LIMIT if scenario.times_limit else None
     if scenario.task == "tool":
-        turn = fake.tool_call(sdks.TOOL, ARGUMENTS)
+        turn = fake.tool_call(sdks.TOOL, scenario.answer)
     else:
-        turn = fake.json(ORDER) if scenario.task == "json" else fake.answer(TEXT)
+        turn = (fake.json if scenario.task == "json" else fake.answer)(scenario.answer)
     scenario.fault(turn)
-    # These two parse a buffered call's arguments, so only their streams can carry half of one.
     stream = scenario.stream or (
-        name == "5"
-        and sdks.ROUTES[route].dialect in ("anthropic", "bedrock", "gemini-interactions")
+        name == "5" and sdks.ROUTES[route].dialect in _PARSE_BUFFERED_CALLS
     )
     ask = {
         "model": f"model-{uuid4().hex}",  # So that no cell gains by what another taught the guard.
@@ -255,12 +285,15 @@ def _judged(route, name, scenario, seen, requests):
         broken = f"{len(requests)} requests in place of 1"
     elif scenario.cap < ROOMY and max(bodies.values()) > 1:
         broken = "an unchanged request was sent again after a cut by length"
+    elif scenario.times_limit and len(requests) > scenario.times_limit + 3:
+        broken = f"{len(requests)} requests for {scenario.times_limit} times the limit"
     return Cell(route, name, verdict, len(requests), broken, said and said[:300])
 
 
 def verdict_on(scenario, seen):
-    text = {"text": TEXT, "json": json.dumps(ORDER), "tool": ""}[scenario.task]
-    calls = [(sdks.TOOL, ARGUMENTS)] if scenario.task == "tool" else []
+    answer = scenario.answer
+    text = {"text": answer, "json": json.dumps(answer), "tool": ""}[scenario.task]
+    calls = [(sdks.TOOL, answer)] if scenario.task == "tool" else []
     is_normal = str(seen.reason).lower() in _NORMAL
     if seen.text.count(TEXT[:40]) > 1:
         return WRONG

@@ -172,6 +172,10 @@ class Request:
         return bool(wanted) and not str(wanted).startswith("text/")
 
     @property
+    def last_text(self) -> str:
+        return _text_of(dig(self.turns, -1) or {})
+
+    @property
     def prefills_json(self) -> bool:
         last = dig(self.turns, -1) or {}
         return last.get("role") == self.ASSISTANT and _text_of(last).lstrip()[:1] in ("{", "[")

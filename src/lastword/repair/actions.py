@@ -10,14 +10,17 @@ from msgspec import Struct
 
 from lastword.dialects.reader import Reader
 from lastword.dialects.request import Request
+from lastword.dialects.schemas import without_format
+from lastword.ending import Cause
 from lastword.jsontext import opens_structure
 from lastword.modeltext import HALF_CHARACTER
 from lastword.policy import OnLength, Way
 from lastword.record import Action
+from lastword.repair import documents
 from lastword.repair.answer import Answer
 from lastword.repair.attempt import Attempt, NoRepair
 from lastword.repair.remedies import Remedy
-from lastword.repair.seams import calls, continuation
+from lastword.repair.seams import calls, continuation, structured
 from lastword.repair.seams.base import Continuation, Cut, Means
 from lastword.repair.seams.text import ReplaySeam
 
@@ -25,6 +28,7 @@ _WORDS_PER_TOKEN = 0.5  # About two thirds of the true rate, since models oversh
 _SHORTEN = "Keep your whole answer under {words} words, and bring it to a proper end."
 _USE_BUFFERED = 'Use delivery="buffered"'
 
+_REPLAY: frozenset[Way] = frozenset({"replay"})
 _RESENDS: dict[Remedy, Action] = {
     Remedy.MORE_BUDGET: "raise_budget",
     Remedy.LESS_INPUT: "shrink",
@@ -76,6 +80,19 @@ def _shorten(s: Situation) -> Attempt | None:
     return Attempt("shorten", s.request.instructed(None, _SHORTEN.format(words=words)))
 
 
+def _finish_call(s: Situation) -> Attempt | None:
+    """Asks for the rest of a call's arguments, in a second call of the same tool."""
+    is_malformed = s.answer.ending.cause is Cause.MALFORMED_TOOL_CALL
+    if is_malformed or not s.answer.can_keep or (s.prefers_resend and not s.no_resend):
+        return None
+    if not s.answer.calls or s.request.count > 1 or s.request.forbids_joins:
+        return None
+    chosen = documents.rest_of_call(s.request, s.answer, Means(s.ways, s.failed, s.deterministic))
+    if chosen is None and s.no_resend and "parts" in s.failed:
+        raise NoRepair("no second call took up the arguments where they were cut")
+    return chosen and continued(s, chosen)
+
+
 def _repeat_calls(s: Situation) -> Attempt | None:
     """After delivered text, shows the model what it had said and begun, and asks for the calls."""
     if not (s.answer.calls and s.must_continue):
@@ -100,18 +117,24 @@ def _continue(s: Situation) -> Attempt | None:
     text = turn.text[: turn.delivered] + turn.text[turn.delivered :].rstrip(HALF_CHARACTER)
     if s.answer.calls or not (s.must_continue or (s.should_continue and text.strip())):
         return None
-    if (choose := _seams_for(s.request, text)) is None:
-        if s.must_continue:
-            raise NoRepair(
-                f"this output is never stitched, and part of it was delivered. {_USE_BUFFERED}"
-            )
-        return None
     last_piece = "".join(s.reader.text[-1:]) if s.reader else ""
     cut = Cut(
         text, turn.delivered, last_piece, s.request.last_user_text, has_stops=bool(s.request.stops)
     )
-    ways = s.ways - {"replay"} if s.no_resend else s.ways
-    chosen = choose(cut, Means(ways, s.failed, s.deterministic))
+    means = Means(s.ways - {"replay"} if s.no_resend else s.ways, s.failed, s.deterministic)
+    if document := documents.cut_document(s.request, s.answer, cut):
+        chosen = documents.rest_of_document(document, means, text)
+    elif s.request.count == 1 and s.request.can_continue and not opens_structure(text):
+        chosen = continuation.choose(cut, means)
+    elif not s.must_continue:
+        return None
+    elif s.request.count == 1 and not s.request.forbids_joins:
+        # It was to be JSON, but is none so far: only the same answer again can extend it.
+        chosen = continuation.choose(cut, means._replace(ways=_REPLAY.intersection(means.ways)))
+    else:
+        raise NoRepair(
+            f"this output is never stitched, and part of it was delivered. {_USE_BUFFERED}"
+        )
     if chosen is None and (s.must_continue or s.no_resend):
         if s.no_resend and not s.failed and s.ways <= {"replay"}:
             raise s.no_resend
@@ -131,17 +154,13 @@ def continued(s: Situation, chosen: Continuation) -> Attempt:
         request = request.with_server_results(s.reader) if s.reader else request
         if s.remedy is Remedy.MORE_BUDGET:
             request = request.with_cached_prefix()  # More parts may follow.
+    if structured.wants_no_format(chosen):
+        request = without_format(request)
     if chosen.instruction is not None:
         request = request.instructed(chosen.assistant, chosen.instruction)
     elif chosen.assistant is not None:
         request = request.prefilled(chosen.assistant)
     return Attempt(chosen.action, request, chosen.seam, chosen.kept)
-
-
-def _seams_for(request: Request, text: str) -> Callable[[Cut, Means], Continuation | None] | None:
-    if request.count == 1 and request.can_continue and not opens_structure(text):
-        return continuation.choose
-    return None
 
 
 def _why_unjoined(s: Situation) -> str:
@@ -165,6 +184,7 @@ def _resend(s: Situation) -> Attempt:
 
 ACTIONS: tuple[Callable[[Situation], Attempt | None], ...] = (
     _shorten,
+    _finish_call,
     _repeat_calls,
     _continue,
     _resend,

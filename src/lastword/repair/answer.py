@@ -14,6 +14,7 @@ from lastword.limits import Limits
 from lastword.policy import Policy
 from lastword.repair.attempt import BLOCKED, Reply, Stop, broke_off, has_calls
 from lastword.repair.seams.calls import BegunCall, begun_calls, extend
+from lastword.repair.seams.structured.arguments import RestOfCall
 from lastword.repair.state import Fate
 
 Feed = Callable[[bytes, float], bytes]
@@ -123,6 +124,8 @@ class Answer(ABC):
         reply, seam = self.reply, self.reply.attempt.seam
         if seam:
             self._finish_seam(ending)
+        if isinstance(seam, RestOfCall):
+            ending = seam.join(ending)
         fate = self._fate_of(reply, ending)
         joined = fate is Fate.CUT
         turn, calls = self._add(ending, joined=joined), self.calls
@@ -144,7 +147,8 @@ class Answer(ABC):
             return Fate.LOST_PROMPT
         if seam is None:
             return Fate.CUT
-        agrees = extend(self.calls, ending) and not reply.reader.first.has_media
+        agrees = isinstance(seam, RestOfCall) or extend(self.calls, ending)
+        agrees &= not reply.reader.first.has_media
         if seam.joined and not seam.failed and agrees:
             return Fate.CUT
         is_excused = broke_off(ending) and reply.stop is not Stop.UNJOINED

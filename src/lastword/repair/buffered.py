@@ -8,6 +8,7 @@ from lastword.framing.base import BLANK
 from lastword.jsontext import Json, dumps, loads, objects
 from lastword.repair.answer import Answer, Feed, Text
 from lastword.repair.attempt import NoRepair, Reply, Stop, has_calls
+from lastword.repair.seams.structured.arguments import RestOfCall
 
 
 class BufferedAnswer(Answer):
@@ -108,7 +109,12 @@ class BufferedAnswer(Answer):
         else:  # The text is from an earlier call, so the reply lends it a body.
             editor.drop_text(earlier, len(ending.text))
             editor.append_text(earlier, text[:kept])
-        editor.merge(earlier, later := _decoded(self.original), self._from_seam)
+        later = _decoded(self.original)
+        if has_joined_calls := self.reply and isinstance(self.reply.attempt.seam, RestOfCall):
+            editor.drop_calls(later)
+        editor.merge(earlier, later, self._from_seam)
+        if has_joined_calls:
+            editor.add_calls(later, ending.tool_calls)
         return dumps(later)
 
     def _kept_body(self, body: bytes) -> Json:

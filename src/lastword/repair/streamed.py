@@ -14,6 +14,7 @@ from lastword.repair.answer import Answer, Feed, Part, Text, has_true_reason
 from lastword.repair.attempt import Reply, has_calls
 from lastword.repair.holdback import Holdback
 from lastword.repair.outlet import Outlet
+from lastword.repair.seams.structured.arguments import RestOfCall
 from lastword.repair.splice import Splice
 
 
@@ -154,11 +155,21 @@ class StreamedAnswer(Answer):
     def deliver(self, usage: Json | None) -> None:
         holdback = self._holdback
         assert self.reply and holdback
+        if isinstance(self.reply.attempt.seam, RestOfCall) and self.ending.complete:
+            return self._deliver_joined_calls(self.reply, usage)
         if holdback.rewrites:
             self.outlet.writer(self.reply).usage = usage
         elif usage:
             holdback.held = self.outlet.with_usage(holdback.held, usage)
         holdback.release()
+
+    def _deliver_joined_calls(self, reply: Reply, usage: Json | None) -> None:
+        """The reply's own events have only the last part of a call, so they are left out."""
+        self._write_rest(reply)
+        writer = self.outlet.writer(reply)
+        writer.usage = usage or reply.reader.usage
+        writer.end_with_calls(self.ending.tool_calls, str(self.ending.raw), str(reply.reader.id))
+        self.outlet.flush(closing=True)
 
     def cut_short(self, ending: Ending, marker: str, usage: Json | None) -> bool:
         if (reply := self.reply) is None:

@@ -100,7 +100,7 @@ class Generation(NamedTuple):
         prefix = f"{self.composer.CALL_PREFIX}{self.composer.serial}{choice}"
         return parts + [
             Part("call", arguments, name, f"{prefix}{position}")
-            for position, (name, arguments) in enumerate(turn.calls)
+            for position, (name, arguments) in enumerate(match.calls or turn.calls)
         ]
 
     def _search(self, query: str, position: int) -> list[Part]:

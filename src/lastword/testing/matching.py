@@ -9,6 +9,7 @@ from lastword.repair.seams.calls import ASK_AGAIN
 from lastword.repair.seams.continuation import PROBE_PREFILL, PROBE_QUESTION
 from lastword.repair.seams.landmarks import shared_length
 from lastword.testing.dialects.composer import Composer, Message
+from lastword.testing.parts import second_calls, second_document
 from lastword.testing.received import Kind
 from lastword.testing.script import Turn
 from lastword.testing.unscripted import unscripted_turn
@@ -48,6 +49,8 @@ class Match(NamedTuple):
     """How much of the turn's text that is."""
     tail: str = ""
     """What the reply is to repeat first."""
+    calls: list[tuple[str, str]] | None = None
+    """The calls to make, if they are not the turn's."""
 
 
 class TurnMatcher:
@@ -90,7 +93,7 @@ class TurnMatcher:
         for turn in turns:
             progress = Progress(turn, key)
             match = _in_prompt(progress, prompt) if bare else _continues(progress, messages)
-            if match and 0 < match.start < len(turn.texts[0]):
+            if match and (match.kind == "parts" or 0 < match.start < len(turn.texts[0])):
                 question = messages[: -1 if match.kind == "prefill" else -2]
                 return match if bare else self._begin(match, question)
         if self.turns:
@@ -136,6 +139,8 @@ def _text_of(messages: list[Message]) -> str:
 def _takes_up(progress: Progress, messages: list[Message], prompt: str, bare: bool) -> Match | None:
     """The match, if this request sends an unfinished one again or asks for the rest of it."""
     added = len(messages) - progress.length
+    if added in (0, 1, 2) and (match := _in_parts(progress, prompt)):
+        return match
     if added:
         return _continues(progress, messages) if added in (1, 2) else None
     text, rest = progress.turn.texts[0], prompt[len(progress.prompt) :]
@@ -147,6 +152,17 @@ def _takes_up(progress: Progress, messages: list[Message], prompt: str, bare: bo
     if rest[:1].strip():
         return None
     return Match(progress, "tool_result" if messages[-1].role == "tool" else "answer")
+
+
+def _in_parts(progress: Progress, prompt: str) -> Match | None:
+    """The match, if the request asks for the rest of JSON or of a call in the same shape."""
+    turn, rest = progress.turn, prompt[len(progress.prompt) :]
+    said, _, instruction = rest.strip("\0").rpartition("\0")
+    if calls := second_calls(turn.calls, instruction):
+        return Match(progress, "parts", start=len(turn.texts[0]), calls=calls)
+    if text := second_document(turn.texts[0], said or instruction, instruction):
+        return Match(progress, "parts", said, len(turn.texts[0]), text)
+    return None
 
 
 def _in_prompt(progress: Progress, prompt: str) -> Match | None:
@@ -172,6 +188,8 @@ def _continues(progress: Progress, messages: list[Message]) -> Match | None:
     start = _reach(text, said)
     # After a reply that strayed, what was said is no longer the start of the text.
     reach = start or (len(said) if text[:_OPENING] in said else 0)
+    if second := second_document(text, said, last.text):
+        return Match(progress, "parts", said, len(text), second)
     if last.text.startswith(ASK_AGAIN):
         return Match(progress, "continue", said, len(text))
     if match := _quoted(progress, last.text, reach):

@@ -6,12 +6,29 @@ import re
 from lastword.jsonscan import Expect, Frame, Scanner
 from lastword.repair.seams.landmarks import shared_length
 from lastword.repair.seams.structured.place import document_start
-from lastword.repair.seams.structured.wording import BEFORE_NEXT, BEFORE_OVERLAP, BEFORE_WHOLE
+from lastword.repair.seams.structured.wording import (
+    BEFORE_ARGUMENTS,
+    BEFORE_NEXT,
+    BEFORE_OVERLAP,
+    BEFORE_WHOLE,
+    MADE_CALLS,
+)
 
 _LEFT_EMPTY = re.compile(r'Leave the fields up to (".*?") empty')
 _EMPTY = {'"': '""', "]": "[]", "}": "{}"}
 _SHORT = 120
 _RECORD_SIZE = 6
+
+
+def second_calls(calls: list[tuple[str, str]], instruction: str) -> list[tuple[str, str]] | None:
+    """The rest of the call that the instruction names, and the calls after it."""
+    made, cut_off, said = instruction.partition(BEFORE_ARGUMENTS)
+    for at, (name, arguments) in enumerate(calls):
+        is_made = MADE_CALLS in made and f"{name} {arguments}\n" in made
+        if f"Call {name}" in instruction and not is_made:
+            rest = second_document(arguments, said if cut_off else "", instruction)
+            return [(name, rest), *calls[at + 1 :]] if rest else None
+    return None
 
 
 def second_document(text: str, said: str, instruction: str) -> str | None:

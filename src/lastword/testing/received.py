@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["answer", "tool_result", "prefill", "quote", "continue", "resume", "probe", "other"]
+Kind = Literal[
+    "answer", "tool_result", "prefill", "quote", "parts", "continue", "resume", "probe", "other"
+]
 
 
 @dataclass
@@ -22,7 +24,8 @@ class Received:
     cap: int | None = None
     kind: Kind = "other"
     """What it was taken for. `resume` is a paused turn sent back, and `quote` a user turn that
-    ends with a tail of the answer so far; `continue` is one that only asks to go on."""
+    ends with a tail of the answer so far; `continue` is one that only asks to go on. `parts` asks
+    for the rest of JSON or of a call in a second, whole document."""
     fault: str | None = None
     """The name of the `Turn` method whose fault struck it."""
     status: int = 200
