@@ -2,11 +2,9 @@
 
 from hashlib import sha256
 
-import msgspec
-
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
-from lastword.jsontext import Json
+from lastword.jsontext import dumps
 from lastword.repair.answer import Part, Text
 from lastword.repair.seams.calls import begun_calls
 
@@ -16,13 +14,13 @@ _UNSOUND = (Cause.REPETITION_LOOP, Cause.MALFORMED_TOOL_CALL)
 
 def fingerprint(request: Request) -> str:
     """A digest of what was asked, which is the same under another cap, streamed or not."""
-    bare = request
+    bare = type(request)(request.encode(), request.route)  # So that the prompt is not decoded.
+    digest = sha256(dumps(bare.model))
     for place in (*request.CAP, *request.STREAMING):
         if place[0] in bare.fields:
             bare = bare.with_value(place, None)
-    fields: Json = {key: value for key in bare.fields if (value := bare.get(key)) != {}}
-    text = ascii(msgspec.to_builtins([request.model, fields], order="sorted"))
-    return sha256(text.encode()).hexdigest()
+    digest.update(dumps({key: value for key, value in sorted(bare.fields.items()) if value != {}}))
+    return digest.hexdigest()
 
 
 def parts_to_resume(ending: Ending | None, request: Request) -> list[Part] | None:
