@@ -144,7 +144,7 @@ def test_a_drop_costs_no_more_behind_two_layers(served, guard):
 
 
 class TestRetries:
-    def fail(self, served, http, prompt, key="one", **fields):
+    def fail(self, served, http, prompt, key="one", session=None, **fields):
         """Returns the number of upstream requests that a failed call made."""
         fake, gateway, _ = served
         fake.clear()
@@ -153,6 +153,7 @@ class TestRetries:
             "messages": [{"role": "user", "content": prompt}]
         }
         headers = {"Connection": "close", "Authorization": key}
+        headers |= {"X-Claude-Code-Session-Id": session} if session else {}
         assert "[lastword: length" in http.post(gateway.url + CHAT, json=ask, headers=headers).text
         return len(fake.requests)
 
@@ -164,6 +165,11 @@ class TestRetries:
         first = self.fail(served, http, "One.")
         assert self.fail(served, http, "Two.") == self.fail(served, http, "One.", "other") == first
         assert self.fail(served, http, "One.", max_tokens=600) > 1
+
+    def test_an_agents_rewritten_request_is_known_by_its_session(self, served, http):
+        assert self.fail(served, http, "First wording.", session="a") > 1
+        assert self.fail(served, http, "Second wording.", session="a", model="older") == 1
+        assert self.fail(served, http, "First wording.", session="b") > 1
 
     def test_another_fault_is_repaired(self, served, http):
         fake, gateway, _ = served

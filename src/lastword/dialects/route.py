@@ -66,6 +66,11 @@ class Route(msgspec.Struct, frozen=True):
         return float(stated) or None if is_number else None
 
     @property
+    def session(self) -> str | None:
+        """The id of the agent's session that sends the request, as Claude Code gives it."""
+        return self.headers.get("x-claude-code-session-id")
+
+    @property
     def host(self) -> str:
         place = self.upstream.partition("://")[2].lower()
         return place[1:].partition("]")[0] if place[:1] == "[" else place.partition(":")[0]

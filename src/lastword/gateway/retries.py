@@ -27,7 +27,6 @@ _SLOTS = 4096
 _SLOT = struct.Struct("16s64sdqq")
 _LATEST = struct.Struct("d")
 _SHORT_FIELD = 100
-_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _OBSTACLE = "repairs of this same request failed a moment ago, so this retry was sent only once"
 
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -112,17 +111,22 @@ class RetryWatch:
         return None if self._failed.is_empty else self._failed.get(self._key())
 
     def _key(self) -> bytes:
-        """Agents retry without streaming, or with a smaller cap, so short settings are left out."""
-        request, headers = self._request, self._request.route.headers
-        sender = [headers.get(name) for name in _CREDENTIALS]
-        digest = hashlib.sha256(ascii((self._url, sender, self._overrides, request.model)).encode())
-        try:
-            for name, value in sorted(_split(request.encode().removeprefix(BOM)).items()):
-                if name == request.TURNS or len(value) > _SHORT_FIELD:
-                    digest.update(value)
-        except (ValueError, RecursionError):
-            digest.update(request.encode())
+        request, route = self._request, self._request.route
+        sender = (self._url, route.credential, self._overrides, route.session or request.model)
+        digest = hashlib.sha256(ascii(sender).encode())
+        # An agent that names its session rewrites the request between retries, even its model.
+        for part in () if route.session else _long_fields(request):
+            digest.update(part)
         return digest.digest()[:16]
+
+
+def _long_fields(request: Request) -> list[bytes] | list[msgspec.Raw]:
+    """Clients retry without streaming, or with a smaller cap, so short settings are left out."""
+    try:
+        fields = sorted(_split(request.encode().removeprefix(BOM)).items())
+    except (ValueError, RecursionError):
+        return [request.encode()]
+    return [value for name, value in fields if name == request.TURNS or len(value) > _SHORT_FIELD]
 
 
 def _fault(finish: Finish, cause: Cause | None) -> bytes:
