@@ -276,6 +276,7 @@ CASES = [
     (ollama(300), saying(WORDS_600, options={"num_ctx": 512}), "error (context_window)", "dropped_prompt"),
     (ollama(512), saying("Go.", options={"num_ctx": 512}), "error (context_window)", "dropped_prompt"),
     (ollama(512), saying("字" * 3000), "error (context_window)", "dropped_prompt"),
+    (ollama(512), saying('{"a":1},' * 400), "error (context_window)", "dropped_prompt"),
     (ollama(768), saying(WORDS_600), "stop (end_turn)", None),
     (ollama(30), saying(WORDS_600, options={"num_ctx": 1024}), "stop (end_turn)", None),
     (ollama(700), saying(WORDS_600, options={"num_ctx": 512}), "stop (end_turn)", None),

@@ -3,17 +3,24 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
 from lastword.diagnosis.text_shape import ends_sentence
-from lastword.dialects.call_markup import BARE_JSON, BARE_PYTHON, OPENING, TAG, UNDECIDED
+from lastword.dialects.call_markup import (
+    BARE_JSON,
+    BARE_PYTHON,
+    OPENING,
+    SQUARE_TAG,
+    TAG,
+    UNDECIDED,
+)
 from lastword.dialects.request import Request
 from lastword.dialects.request_facts import forbids_calls, has_tools, instructions, tool_names
 from lastword.modeltext import after_thinking
 
 _MOST_TRIED = 16
 """Markup that is rejected this often is the answer's subject."""
-_LINE_OF_JSON = re.compile(r"\n(?=[\[{])")
+_LINE_OF_JSON = re.compile(r'\n(?=(?:\[\s*+)?\{\s*+"(?:name|type|id|tool|function|recipient))')
 _ONLY_A_FENCE = re.compile(r"```(?:json|xml)?\s*+(?!.*```\s*\S)", re.DOTALL)
 _CLOSER_THEN_PROSE = re.compile(r"(?:</[^<>\s]{1,40}>|\}[}\]])[.,]?\s{1,4}\w{1,24} \w{1,24} \w")
 _MAY_OPEN = re.compile(r"[<\[{`]")
@@ -44,14 +51,13 @@ class _Search:
 
     def _leaks(self) -> Iterator[int]:
         text = self.text
-        if "<" in text or "[TOOL" in text:
-            for _, tag in zip(range(_MOST_TRIED), TAG.finditer(text), strict=False):
-                if self._opens_call(tag):
-                    yield tag.start()
-                    break
+        for first, pattern in (("<", TAG), ("[", SQUARE_TAG)):
+            if first in text:
+                tags = islice(pattern.finditer(text), _MOST_TRIED)
+                yield from (tag.start() for tag in tags if self._opens_call(tag))
         if "{" in text and not self.request.wants_json:
             lines = (found.end() for found in _LINE_OF_JSON.finditer(text))
-            for _, at in zip(range(_MOST_TRIED), chain([0], lines), strict=False):
+            for at in islice(chain([0], lines), _MOST_TRIED):
                 if (call := BARE_JSON.match(text, at)) and self._is_bare_call(call):
                     yield at
                     break

@@ -3,14 +3,15 @@
 import re
 
 TAG = re.compile(
-    r"<(?:(?:\w+:)?(?:tool_?calls?|function_?calls?|tool_use|tool_code|TOOLCALL)>"
-    r"|start_function_call>(?:call:)?|function=|(?:\w+:)?(?:invoke|function) name=\\?[\"']"
+    r"<(?=[|｜tfTis]|/[|｜]|\w++:)(?:(?:\w++:)?(?:tool_?calls?|function_?calls?|tool_use|tool_code|TOOLCALL)>"
+    r"|start_function_call>(?:call:)?|function=|(?:\w++:)?(?:invoke|function) name=\\?[\"']"
     r"|/?[|｜]DSML[|｜](?:invoke name=\"|[^>\n]{0,80}>)"
     r"|[|｜](?:tool[_▁]?calls?[\w▁]*|python_(?:tag|start)|START_ACTION|action_start)[|｜]?>(?:call:)?"
     r"|\|channel\|>\w+ to=(?:functions\.)?|\|start\|>assistant to=(?:functions\.)?)"
-    r"|\[TOOL_(?:CALLS|REQUEST)\]"
 )
 """What opens a call. The tool's name, or JSON or more tags that hold the name, come next."""
+SQUARE_TAG = re.compile(r"\[TOOL_(?:CALLS|REQUEST)\]")
+"""The same. A pattern with one first character is far quicker to search for."""
 
 _NAME = r"(?:name|tool|tool_name|function|recipient_name)"
 _ARGUMENTS = r"(?:arguments|parameters|args|input)"
@@ -30,7 +31,9 @@ BARE_PYTHON = re.compile(
 """A call as Python, as Llama and Gemini write one."""
 
 OPENING = re.compile(
-    rf"{TAG.pattern}|^(?:{BARE_JSON.pattern}|\[[\w.-]{{1,128}}\(|```tool_code)", re.MULTILINE
+    rf"{TAG.pattern}|{SQUARE_TAG.pattern}"
+    rf"|^(?:{BARE_JSON.pattern}|\[[\w.-]{{1,128}}\(|```tool_code)",
+    re.MULTILINE,
 )
 """Any of those, as soon as it can be told from other text."""
 

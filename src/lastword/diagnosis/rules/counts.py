@@ -23,6 +23,7 @@ _SMALLEST_WINDOW = 256
 _KEPT_TOKENS = 4
 """A server that shortens a prompt misses the round number by a few tokens that it keeps."""
 _MOST_BYTES_PER_TOKEN = 8
+_WORD = re.compile(r"\w+")
 _RUN = re.compile(r"(.{1,12})\1{29}\Z", re.DOTALL)
 
 
@@ -48,11 +49,16 @@ def dropped_prompt(e: Evidence, verdict: Meaning) -> Meaning | None:
 
 
 def _least_tokens(e: Evidence) -> int:
-    """A word takes a token at least, and so do a few characters of a script without spaces."""
+    """A word takes a token at least, and so do a few characters of a script without spaces.
+
+    So do most of the words that only punctuation separates, as in code or JSON.
+    """
     assert e.request
     text = " ".join(map(after_thinking, request_facts.prompt_texts(e.request)))
     beyond_ascii = len(text.encode(errors="replace")) - len(text)
-    return max(len(text.split()), beyond_ascii // _MOST_BYTES_PER_TOKEN)
+    return max(
+        len(text.split()), _WORD.subn("", text)[1] * 3 // 4, beyond_ascii // _MOST_BYTES_PER_TOKEN
+    )
 
 
 def text_at_cap(e: Evidence, verdict: Meaning) -> Meaning | None:
