@@ -252,3 +252,20 @@ def test_the_earlier_shape_of_an_interaction():
     outputs = [{"type": "thought"}, {"type": "text", "text": SENTENCE}]
     body = {"object": "interaction", "status": "completed", "outputs": outputs}
     assert lastword.unwrap(body) == SENTENCE
+
+
+@pytest.mark.parametrize("body", [b"da", b'data: {"id": "c', b"data: hello", b'data: {"a": 1}'])
+def test_a_torn_event_on_an_unknown_route_raises_and_is_not_sent_again(body):
+    sent = []
+
+    def answer(request):
+        sent.append(request)
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=body)
+
+    client = lastword.http_client(transport=httpx2.MockTransport(answer))
+    if body.endswith((b"}", b"hello")):
+        assert client.post("http://127.0.0.1:9/ask", json=ask(stream=True)).content == body
+    else:
+        with pytest.raises(lastword.Interrupted):
+            client.post("http://127.0.0.1:9/ask", json=ask(stream=True))
+    assert len(sent) == 1

@@ -74,6 +74,8 @@ class Reply(Struct, eq=False):
     longest_gap: float = 0.0
     stop: Stop | None = None
     loop_period: int | None = None
+    was_torn: bool = False
+    """The body ended cleanly, in the middle of a server-sent event of JSON."""
     lingers_until: float | None = None
     """The sentinel has come, and until this time the response is read in case more follows."""
 

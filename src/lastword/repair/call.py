@@ -240,7 +240,7 @@ class Call:
         """Until a server has given an answer with a fault, the caller gets what the server sent."""
         reply, request = result.reply, self.request
         outcome: Outcome | None = "passed"
-        if request.by_body_only and not reply.reader.is_answer:
+        if request.by_body_only and not (reply.reader.is_answer or reply.was_torn):
             pass
         elif result.fate is Fate.WHOLE:
             outcome = "repaired" if len(self.results) > 1 else "whole"

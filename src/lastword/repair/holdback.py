@@ -4,6 +4,8 @@
 the start of another reply. Then the outlet rewrites them as more of the same stream.
 """
 
+import re
+
 from lastword.diagnosis import (
     LIVE_SPAN,
     adds_content,
@@ -27,6 +29,7 @@ _LOOP_CHECKS = 2048
 _SIZE_CHECKS = 65_536
 _EVENT_OVERHEAD = 128  # Counted, so that a flood of empty events meets the limit too.
 _LONGEST_HEAD = 4096
+_TORN_EVENT = re.compile(rb"(?:event:.*\n)?(?:data: ?\{|(?:d|da|dat|data|data: ?)\Z)")
 _LINGER = 0.25  # Seconds. Nearly every server ends the body with its sentinel.
 
 _PASSING, _LOCKED, _ENDED = Hold.PASSING, Hold.LOCKED, Hold.ENDED
@@ -212,6 +215,8 @@ class Holdback:
         for raw, payload in frames + framer.close():
             before = len(reader.text)
             kind = reader.read_last(payload) if payload else IDLE
+            if kind is None or not payload:
+                self.reply.was_torn = not broke and _TORN_EVENT.match(raw) is not None
             if kind is None and reader.is_answer:
                 continue
             # A client acts only on an event that is terminated.

@@ -56,6 +56,9 @@ def may_fail_over(result: Result, policy: Policy) -> bool:
 def why_final(result: Result) -> str | None:
     """Why the server's own word rules out another request."""
     reply = result.reply
+    is_unproven = reply.attempt.request.by_body_only and not reply.attempt.is_repair
+    if is_unproven and not result.reader.is_answer:
+        return "nothing shows that this route is a model's, so the request is not sent twice"
     if is_from_gateway(reply):
         lost_verdict = result.ending.finish is Finish.INTERRUPTED and not result.reader.problem
         if reply.answered and (lost_verdict or result.fate is Fate.UNJOINED):
