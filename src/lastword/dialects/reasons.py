@@ -10,6 +10,8 @@ from lastword.ending import Cause, Finish
 
 
 class Meaning(NamedTuple):
+    """What a reason or an error stands for."""
+
     finish: Finish
     cause: Cause | None = None
     transient: bool = False

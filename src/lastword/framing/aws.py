@@ -23,6 +23,8 @@ _read_prelude, _number = _PRELUDE.unpack_from, int.from_bytes
 
 
 class _Chunk(Struct, gc=False):
+    """The envelope in which a model's own event comes, as base64."""
+
     content: bytes = field(name="bytes")
 
 
@@ -30,6 +32,8 @@ _unwrap = Decoder(_Chunk).decode
 
 
 class AwsEventStream(Framer):
+    """Owns the part of a binary frame that has come so far."""
+
     content_type = "application/vnd.amazon.eventstream"
 
     wraps_all = False
@@ -86,7 +90,7 @@ class AwsEventStream(Framer):
         if isinstance(event, bytes):
             return b""
         if isinstance(error := event.get("error"), dict):
-            # Clients know only Bedrock's own exception names.
+            # Clients know only the service's own exception names.
             name = str(error.get("type"))
             known = name if name.endswith("Exception") else "modelStreamErrorException"
             return _frame("exception", known, error)
