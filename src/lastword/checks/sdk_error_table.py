@@ -215,10 +215,6 @@ def errors_of(package: str) -> SdkErrors | None:
     return _SDKS.get(package) or (_stainless(package) if is_stainless else None)
 
 
-def is_from_an_sdk(headers: Mapping[str, str]) -> bool:
-    return _STAINLESS_HEADER in headers or bool(sdks_behind(headers))
-
-
 def sdks_behind(headers: Mapping[str, str]) -> tuple[str, ...]:
     """The packages that may have made a request."""
     agent = headers.get("user-agent", "").lower()

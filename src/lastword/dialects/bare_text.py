@@ -81,15 +81,16 @@ class BareTextReader(Reader):
     may_be_empty: bool = True
 
     @classmethod
-    def recognizes(cls, event: Json) -> bool:  # type: ignore[override]
+    def recognizes(cls, event: Json) -> bool:
         return any(shape.fits(event) for shape in cls.SHAPES)
 
     def reason_in(self, event: Json, shape: Shape) -> Any:
         return dig(event, *shape.reason)
 
     def _take(self, event: Json) -> int:
-        shape = next((shape for shape in self.SHAPES if shape.fits(event)), None)
-        if shape is None:
+        # The last event may have a reason and no text.
+        fitting = (each for each in self.SHAPES if each.fits(event) or dig(event, *each.reason))
+        if (shape := next(fitting, None)) is None:
             return IDLE
         flows = self.first.say(dig(event, *shape.text))
         self.closed |= self.first.end(self.reason_in(event, shape))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec import structs
 
-from lastword.checks.sdk_error_table import is_from_an_sdk
 from lastword.dialects.guessing import may_be_applications_own
 from lastword.dialects.request import Request, Route
 from lastword.drivers import signing
@@ -82,7 +81,7 @@ def _find_guard(route: Route) -> "Guard | None":
 
 def _adapted(rules: Any, site: str | None, policy: Policy, request: Request) -> Policy:
     # Nobody has said that this client talks to a model, so the response has to show it.
-    if may_be_applications_own(request) and not is_from_an_sdk(request.route.headers):
+    if may_be_applications_own(request) and not request.is_from_sdk:
         request.by_body_only = True
     if site and policy.label is None:
         policy = structs.replace(policy, label=site)

@@ -4,14 +4,13 @@ from lastword.profiles.profile import Profile, Quirk
 
 OPENAI_DOMAINS = ("openai.com", "openai.azure.com", "cognitiveservices.azure.com")
 
+_SDKS = "ollama|cohere|google-genai|mistral|botocore|litellm|lm15|ai-sdk"
 _CHAT = r"/completions/?$"
 _CONVERSE_OR_INVOKE = r"/model/.+/(converse|invoke)"
 _CLAUDE_THAT_CACHES = r"claude-(3[-.]7|[a-z]+-[4-9])"
 
 QUIRKS = (
-    Quirk(
-        Profile(is_from_sdk=True), agent="ollama|cohere|google-genai|mistral|litellm|lm15|ai-sdk"
-    ),
+    Quirk(Profile(is_from_sdk=True), agent=_SDKS),
     # OpenAI. Its reasoning models reject the old cap field; many other servers ignore the new one.
     Quirk(Profile(honours_prefill=False, needs_new_cap_field=True), hosts=OPENAI_DOMAINS),
     Quirk(Profile(needs_new_cap_field=True), model=r"^(o\d|gpt-[5-9])"),
