@@ -4,9 +4,9 @@ import atexit
 import os
 from typing import TypedDict
 
-import lastword
 from lastword import telemetry
 from lastword.drivers import unread
+from lastword.guarding.process import install
 from lastword.launch.tally import Kind, Sheet
 from lastword.policy import Policy
 
@@ -34,7 +34,7 @@ def start(settings: Settings) -> None:
         policy = load(settings["config"]).policy
     if settings["observe"]:
         policy = Policy.observe(label=policy.label, reasons=policy.reasons)
-    lastword.install(policy.replace(journal=settings["journal"]), config=settings["config"])
+    install(policy.replace(journal=settings["journal"]), config=settings["config"])
 
     sheet = Sheet(settings["folder"])
     telemetry.record_sinks.append(lambda record: sheet.add(Kind.of(record)))
