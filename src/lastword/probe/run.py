@@ -109,7 +109,7 @@ class _Examination:
         )
         add(await labels.text_cut("cut_buffered", buffered))
         add(await labels.text_cut("cut_streamed", self.first))
-        instant = rehearsal.is_mock(self.first) or buffered.seconds < _INSTANT
+        instant = rehearsal.comes_from_mock(self.first) or buffered.seconds < _INSTANT
         roomy = instant or buffered.only_reasoned or buffered.status == 400
         cap = questions.ROOMY_CAP if roomy else questions.ONE_WORD_CAP
         add(await labels.whole("whole_buffered", cap, stream=False))
