@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Chromium, Playwright, Dask and an OTLP JSON exporter, for tests/audit.
+# Chromium, Playwright, Dask, and the programs whose logs tests/audit reads.
 
 bash -euo pipefail <<'SETUP'
 tools=${LASTWORD_TOOLS:-$HOME/.cache/lastword}
@@ -11,10 +11,25 @@ if ! command -v chromium >/dev/null; then
 fi
 python -m pip install -q playwright distributed </dev/null
 
-# The exporter pins an older SDK than ours, so it gets an environment of its own.
-if [ ! -f "$tools/otlp-json/installed" ]; then
-    python -m venv "$tools/otlp-json"
-    "$tools/otlp-json/bin/pip" install -q opentelemetry-exporter-otlp-json-file==0.66b2 </dev/null
-    touch "$tools/otlp-json/installed"
+# These pin other versions of libraries that we use, so they get environments of their own.
+apart() {
+    local place=$tools/$1
+    shift
+    if [ ! -f "$place/installed" ]; then
+        uv venv -q --clear "$place"
+        uv pip install -q --python "$place/bin/python" "$@" </dev/null
+        touch "$place/installed"
+    fi
+}
+apart otlp-json opentelemetry-exporter-otlp-json-file==0.66b2
+apart phoenix arize-phoenix==20.26.1 'opentelemetry-sdk<1.43'
+apart log-producers llm==0.36 mlflow-skinny==3.19.0 langfuse==5.4.0 langsmith==0.18.5 \
+    langchain-openai==1.8.11 openinference-instrumentation-openai==0.1.81 \
+    arize-phoenix-client==3.5.0 alembic pandas pyarrow sqlalchemy
+
+if [ ! -f "$tools/log-agents/installed" ]; then
+    npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$tools/log-agents" \
+        @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 </dev/null
+    touch "$tools/log-agents/installed"
 fi
 SETUP

@@ -93,3 +93,8 @@ def test_envelopes_without_end(audit):
     for _ in range(200):
         record = {"_source": record}
     assert audit(lines([chat(), record])).unjudged == 1
+
+
+def test_an_envelopes_field_can_be_the_label(audit):
+    record = docker(json.dumps(chat()) + "\n") | {"kubernetes": {"pod_name": "api"}}
+    assert audit([record], fields={"label": "kubernetes.pod_name"}).groups[0].label == "api"

@@ -39,6 +39,11 @@ class Content(NamedTuple):
     """The runtime says so itself. A collector that strips newlines makes any line look split."""
 
 
+def is_envelope(record: Json) -> bool:
+    line = record.get("log") or record.get("MESSAGE")
+    return type(line) is str and line.startswith('{"')
+
+
 def content_of(envelope: Json) -> Content | None:
     for field in _FIELDS:
         value = envelope.get(field)

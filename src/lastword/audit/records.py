@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from lastword.audit.answer import Unreadable
 from lastword.audit.documents import DAMAGED, NOT_JSON, Document, Found
-from lastword.audit.envelopes import Content, Pieces, after_prefix, content_of
+from lastword.audit.envelopes import Content, Pieces, after_prefix, content_of, is_envelope
 from lastword.audit.formats import Call, Format, Session, columns, format_of
 from lastword.audit.formats.containers import is_stream, records_within
 from lastword.audit.formats.exchange import Exchange
@@ -46,6 +46,8 @@ class Records:
         self._envelopes = 0
         self._envelope_time: Any = None
         """It dates a record that has no time of its own."""
+        self._envelope_values: Json = {}
+        """The user's columns that an envelope has, such as the name of a pod."""
 
     def take_line(self, line: bytes) -> None:
         try:
@@ -65,7 +67,7 @@ class Records:
     def take(self, value: Any) -> None:
         """Takes a record, or an envelope or a container of them."""
         try:
-            if not (type(value) is dict and self._take_record(value)):
+            if type(value) is not dict or self._is_sealed(value) or not self._take_record(value):
                 self._take_wrapper(value)
         except (Unreadable, LimitExceeded) as error:
             self.fault(str(error))
@@ -109,9 +111,13 @@ class Records:
             # The second half of a torn record is not JSON either.
             self.fault(NOT_JSON, b'":' in text or columns.may_be_answer(text))
 
+    def _is_sealed(self, record: Json) -> bool:
+        """Whether it is plainly an envelope, which spares asking every format."""
+        return is_envelope(record) and not self._options.fields
+
     def _take_record(self, record: Json) -> bool:
         fields = self._options.fields
-        values = columns.mapped(record, fields) if fields else None
+        values = self._envelope_values | columns.mapped(record, fields) if fields else None
         if values and ("response" in values or "finish_reason" in values):
             self._count(columns.read_mapped(record, values), "fields", values)
             return True
@@ -143,7 +149,7 @@ class Records:
         elif listed == [] and isinstance(value, dict):
             self.summary.ignored += 1
         elif isinstance(value, dict) and (content := self._content_of(value)):
-            self._open(content)
+            self._open(content, columns.mapped(value, self._options.fields))
         else:
             self._foreign(value)
 
@@ -156,11 +162,15 @@ class Records:
             return content if "role" not in content.value else None
         return content if b"{" in content.value else None
 
-    def _open(self, content: Content) -> None:
+    def _open(self, content: Content, values: Json | None = None) -> None:
         if self._envelopes >= _MOST_ENVELOPES:
             return self.fault(DAMAGED)
-        outer_time = self._envelope_time
-        self._envelope_time = content.time or outer_time
+        outer = self._envelope_time, self._envelope_values
+        self._envelope_time = content.time or outer[0]
+        if values:
+            self._envelope_values = outer[1] | {
+                k: v for k, v in values.items() if k in columns.NAMES
+            }
         self._envelopes += 1
         try:
             if isinstance(content.value, dict):
@@ -169,7 +179,7 @@ class Records:
                 for line in list(self._pieces.add(content)):
                     self.take_line(line)
         finally:
-            self._envelope_time = outer_time
+            self._envelope_time, self._envelope_values = outer
             self._envelopes -= 1
 
     def _foreign(self, value: Any) -> None:

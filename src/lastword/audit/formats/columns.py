@@ -18,10 +18,11 @@ from lastword.dialects import dialect_of
 from lastword.jsontext import Json, dig, dumps
 
 REASONS = REASON_KEYS
+NAMES = ("id", "time", "model", "label", "upstream")
 FIELDS = (
     *("response", "request", "finish_reason", "error", "status"),
     *("input_tokens", "output_tokens", "max_tokens"),
-    *("id", "time", "model", "label", "upstream"),
+    *NAMES,
 )
 """What `--field` can name."""
 
