@@ -22,7 +22,7 @@ apart() {
     fi
 }
 apart otlp-json opentelemetry-exporter-otlp-json-file==0.66b2
-apart phoenix arize-phoenix==20.26.1 'opentelemetry-sdk<1.43'
+apart phoenix arize-phoenix==20.24.0 'opentelemetry-sdk<1.43'
 apart log-producers llm==0.36 mlflow-skinny==3.19.0 langfuse==5.4.0 langsmith==0.18.5 \
     langchain-openai==1.8.11 openinference-instrumentation-openai==0.1.81 \
     arize-phoenix-client==3.5.0 alembic pandas pyarrow sqlalchemy

@@ -1,5 +1,6 @@
 import pytest
 
+import lastword
 from tests.audit import logs, weeks
 from tests.audit.logs import chat, command
 
@@ -27,8 +28,10 @@ def test_a_week_with_faults(visit, tmp_path):
     records = weeks.week(1, weeks.small_cap, weeks.idle_timeout, guarded=True)
     page = visit(weeks.write(tmp_path / "journal", records))
     assert page.inner_text("#total") == "3,000"
+    spent = lastword.audit.run(tmp_path / "journal").tokens.repair
+    assert spent and page.inner_text("#repair-cost") == f"{spent:,}"
     assert "The cap cuts answers" in page.locator(".finding h3").all_inner_texts()
-    assert "Dec 30" in page.locator("#timeline svg").text_content()
+    assert "Dec 30" in page.locator("#timeline svg:visible").text_content()
     assert page.locator(".lengths").count() == 3
     for chart in ("#timeline svg", ".lengths svg"):
         bars = page.locator(chart).first.locator("rect.reactive")
@@ -39,6 +42,10 @@ def test_a_week_with_faults(visit, tmp_path):
         assert len(drawn) > 25 and "rgb(224, 130, 20)" in drawn
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    ticks = page.locator("#timeline svg:visible text:visible").evaluate_all(
+        "ticks => ticks.map(tick => tick.getBoundingClientRect().height)"
+    )
+    assert len(ticks) >= 5 and min(ticks) >= 11
 
 
 def test_a_logs_text_stays_text(visit, tmp_path):

@@ -1,6 +1,8 @@
 import gzip
 import multiprocessing
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -38,6 +40,17 @@ def check(folder, executor):
 def test_a_process_pool(folder):
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         check(folder, pool)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or runner.cores() < 2, reason="needs Linux and 2 cores")
+def test_every_core_by_default_in_a_script_with_no_main_guard(folder):
+    program = (
+        "import os, sys, lastword.audit as audit; audit.runner.PART_SIZE = 100_000;"
+        "forks = []; os.register_at_fork(after_in_parent=lambda: forks.append(1));"
+        "shared, alone = audit.run(sys.argv[1]), audit.run(sys.argv[1], jobs=1);"
+        "print(shared.as_dict() == alone.as_dict(), len(forks) > 1)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, folder]) == b"True True\n"
 
 
 def test_a_dask_cluster(folder, tmp_path_factory):

@@ -85,6 +85,7 @@ SAVED = {
     "titled columns": as_csv(
         [{k.replace("_", " ").title(): v for k, v in r.items()} for r in ROWS]
     ),
+    "a row of totals": as_csv(ROWS) + b"Total,,,,48\n",
     "joined files": as_csv(ROWS[:1]) + as_csv(ROWS[1:]),
     "gzip": gzip.compress(as_csv(ROWS)),
 }
@@ -97,7 +98,9 @@ def test_csv_as_people_save_it(audit, way):
     assert (report.tokens.output, list(report.days)) == (48, ["2026-12-28"])
 
 
-@pytest.mark.parametrize("row", [b"x,,m,len", b'x,,m,"len', b"x,,m,stop,1,2", b'x,,m,stop,"1,234"'])
+@pytest.mark.parametrize(
+    "row", [b"x,,m,len", b'x,,m,"len', b"x,,m,stop,1,2", b'x,,m,stop,"1,234"', b"x,,m,stop,1.234"]
+)
 def test_a_bad_row_is_not_guessed_at(audit, row):
     report = audit(as_csv(ROWS) + row)
     assert (report.total, report.unjudged, report.unreadable_places[0]["line"]) == (3, 1, 5)

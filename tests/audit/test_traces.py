@@ -121,3 +121,9 @@ def test_codex_repeats_its_counts_and_its_errors(audit):
     ending = [event("error", message=error), event("task_complete", error={"message": error})]
     report = audit([count, count, *ending])
     assert (report.finish, report.tokens.output) == ({"stop": 1, "content_filter": 1}, 16)
+
+
+def test_another_programs_sessions_are_not_claude_codes(audit):
+    own = {"sessionId": "s", "uuid": "u"}
+    records = [logs.message("max_tokens") | own, own | {"type": "llm", "finish_reason": "length"}]
+    assert audit(records).finish == {"length": 2}

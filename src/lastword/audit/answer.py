@@ -1,5 +1,6 @@
 """What the audit keeps of one logged call, whatever the log's format. It holds no text."""
 
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from typing import Literal
@@ -91,7 +92,9 @@ def name_of(value: object) -> str | None:
         return value[:_LONGEST_NAME] or None
     if type(value) not in (str, int):
         return None
-    return str(value)[:_LONGEST_NAME].encode(errors="replace").decode() or None
+    # Spellings that look the same are one name.
+    name = unicodedata.normalize("NFC", str(value)[:_LONGEST_NAME]).replace("\xa0", " ")
+    return name.encode(errors="replace").decode() or None
 
 
 def names_of(values: Iterable[object]) -> tuple[str, ...]:

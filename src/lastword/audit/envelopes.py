@@ -109,5 +109,5 @@ class Pieces:
 def _is_whole(piece: bytes, held: bytearray | None) -> bool:
     """Whether this is a line of its own: a record after any prefix, or words that open none."""
     if prefix := _PREFIX.match(piece):
-        return len(piece) > _LEAST_RECORD and parses(piece[prefix.end() :])
+        return len(piece) > _LEAST_RECORD and parses(piece[prefix.end() :].decode("latin-1"))
     return held is None

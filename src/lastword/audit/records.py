@@ -1,6 +1,7 @@
 """From a file's lines and values to answers in a summary. Every format takes this one path."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from lastword.audit.answer import Unreadable
@@ -109,7 +110,8 @@ class Records:
             self._open(content)
         else:
             # The second half of a torn record is not JSON either.
-            self.fault(NOT_JSON, b'":' in text or columns.may_be_answer(text))
+            is_tail = b'":' in text and text.rstrip().endswith((b"}", b"]"))
+            self.fault(NOT_JSON, is_tail or columns.may_be_answer(text))
 
     def _is_sealed(self, record: Json) -> bool:
         """Whether it is plainly an envelope, which spares asking every format."""
@@ -119,9 +121,10 @@ class Records:
         fields = self._options.fields
         values = self._envelope_values | columns.mapped(record, fields) if fields else None
         if values and ("response" in values or "finish_reason" in values):
-            self._count(columns.read_mapped(record, values), "fields", values)
-            return True
-        if not (format := format_of(record)):
+            format = Format("fields", "", bool, partial(columns.read_mapped, values=values))
+        elif fitting := format_of(record):
+            format = fitting
+        else:
             return False
         found = format.read(record) if format.read else self._in_session(format, record)
         if not found:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from datetime import date
 from typing import NamedTuple
 
-from lastword.audit.answer import Answer
+from lastword.audit.answer import Answer, names_of
 from lastword.audit.times import UnclearTime, seconds_of
 
 Moment = str | float | date
@@ -46,7 +46,7 @@ def selection_of(
     if start and end and start >= end:
         raise ValueError("--since must be before --until")
     named = [labels] if isinstance(labels, str) else labels
-    return Selection(start, end, frozenset(named) if named else None)
+    return Selection(start, end, frozenset(names_of(named)) if named else None)
 
 
 def _seconds(moment: Moment, option: str) -> float:

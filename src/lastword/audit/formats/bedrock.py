@@ -50,7 +50,7 @@ def read_invocation(record: Json) -> Exchange | None:
     else:
         counts = dig(record, "input", "inputTokenCount"), dig(record, "output", "outputTokenCount")
         reader = read_logged(body)
-        count_if_missing(reader, Usage(*map(count_of, counts)))
+        count_if_missing(reader, Usage(count_of(counts[0]), count_of(counts[1])))
     return Exchange(
         reader,
         decoded(dig(record, "input", "inputBodyJson")),

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lastword.audit.formats.copies import read_exception
+from lastword.audit.formats.copies import REASON_KEYS, read_exception
 from lastword.audit.formats.exchange import Exchange, read_logged
 from lastword.dialects import DIALECTS
 from lastword.jsontext import Json, dig, objects
 
-KEYS = "sessionId parent_tool_use_id leafUuid messageId"
+KEYS = "sessionId parent_tool_use_id leafUuid messageId num_turns"
 
+_OF_OTHER_LOGS = {"response", "body", "output", "choices", "candidates", "usage", *REASON_KEYS}
 _MOST_OPEN = 8
 """The lines of agents that run side by side are interleaved."""
 _INTERRUPTED = "[Request interrupted by user"
@@ -20,9 +21,10 @@ _ECHOES = ("max_tokens", "refusal", "model_context_window_exceeded")
 def fits(record: Json) -> bool:
     kind = record.get("type")
     if "sessionId" in record or "parent_tool_use_id" in record:
-        is_step = "parentUuid" in record or "uuid" in record or kind in ("assistant", "user")
-        return isinstance(kind, str) and (is_step or not record.keys() & {"response", "choices"})
-    return kind == "summary" or str(kind).startswith("file-history")
+        # Other programs' logs have sessions too, and their answers must not pass for notes.
+        is_step = "parentUuid" in record or dig(record, "message", "role") == kind
+        return isinstance(kind, str) and (is_step or _OF_OTHER_LOGS.isdisjoint(record))
+    return kind in ("summary", "result") or str(kind).startswith("file-history")
 
 
 class Transcript:

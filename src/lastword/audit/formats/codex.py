@@ -75,8 +75,8 @@ class Rollout:
         self._was_cut = not last.get("input_tokens") or self._reason == "incomplete"
         if not last.get("input_tokens"):
             last = {key: totals.get(key, 0) - before.get(key, 0) for key in _COUNTS}
-        usage = Usage(*(count_of(last.get(key)) for key in _COUNTS))
-        return usage if usage.input_tokens else None
+        read, written, reasoned = (count_of(last.get(key)) for key in _COUNTS)
+        return Usage(read, written, reasoned) if read else None
 
     def _fail(self, message: str, time: Any) -> Iterator[Exchange]:
         self._error, self._reason = message, "completed"

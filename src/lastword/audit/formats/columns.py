@@ -28,6 +28,7 @@ FIELDS = (
 
 _COUNTS = ("input_tokens", "prompt_tokens", "output_tokens", "completion_tokens", "max_tokens")
 _NAME = re.compile(r"[^\W\d][\w.@-]{0,39}( [\w()-]{1,20}){0,2}|@\w{1,20}")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
 _MOST_KEYS_NAMED = 12
 _OF_REQUESTS = {"messages", "contents", "modelInput", "params", "request", "method"}
 _OF_ANSWERS = re.compile(
@@ -42,11 +43,15 @@ def fits(record: Json) -> bool:
     return not _is_response(decoded(record.get("response") or record.get("body")))
 
 
-def read(row: Json) -> Exchange:
+def read(row: Json) -> Exchange | None:
+    if _is_total(row):
+        return None
     for key in _COUNTS:
-        if row.get(key) not in (None, "") and count_of(row[key]) is None:
+        value = row.get(key)
+        if value not in (None, "") and (count_of(value) is None or float(value) % 1):
             raise Unreadable(f"a value of {key} that is not a plain whole number")
     reason, cap = decoded(first_of(row, *REASONS)), count_of(row.get("max_tokens"))
+    reason = reason.strip() if isinstance(reason, str) else reason
     reasons = reason if isinstance(reason, list) else [] if reason is None else [reason]
     reader = read_traced(None, usage_in(row.get("usage"), row), cap, reasons)
     status = count_of(first_of(row, "status_code", "status")) or 0
@@ -64,6 +69,15 @@ def read(row: Json) -> Exchange:
     )
 
 
+def _is_total(row: Json) -> bool:
+    """A spreadsheet's row of sums has no reason, and is no dropped answer."""
+    if first_of(row, *REASONS, "error") is not None:
+        return False
+    facts = [row[key] for key in ("model", *responses.TIMES) if key in row]
+    is_named = any(_TOTAL.fullmatch(cell) for cell in row.values() if isinstance(cell, str))
+    return is_named or (len(facts) > 1 and not any(facts))
+
+
 def checked_fields(fields: Mapping[str, str]) -> dict[str, str]:
     for name, column in fields.items():
         if name not in FIELDS or not column:
@@ -77,13 +91,15 @@ def mapped(record: Json, fields: Mapping[str, str]) -> Json:
     return {name: value for name, value in values.items() if value is not _MISSING}
 
 
-def read_mapped(record: Json, values: Json) -> Exchange:
+def read_mapped(record: Json, values: Json) -> Exchange | None:
     """Reads a record of which the user has named the response or the reason."""
     row = record | values
     if "finish_reason" in values and fits(row):
         return read({key: v for key, v in row.items() if key not in REASONS[1:]})
     if row.get("response") or row.get("error"):
         return responses.read_wrapped(row)
+    if _is_total(row):
+        return None
     raise Unreadable("a record whose response is empty")
 
 
@@ -138,7 +154,9 @@ def why_foreign(record: Any) -> tuple[str, bool]:
         lacks_response = "response" in keys and "request" in keys
         if lacks_response or not _hint(record, "", 3):
             return "a request without its response", lacks_response
-    is_call = "response" in keys and not {"model", "prompt", "request"}.isdisjoint(keys)
+    is_call = "response" in keys and (
+        isinstance(record["response"], str | None) or not keys.isdisjoint(("model", "prompt"))
+    )
     return "a record of no known format", is_call or may_be_answer(dumps(record))
 
 

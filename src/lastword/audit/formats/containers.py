@@ -21,7 +21,7 @@ CONTAINERS: dict[str, Any] = {
 }
 OPENS_CONTAINER = re.compile(
     rb'\{\s*"(?:log"\s*:\s*\{\s*"(?:version|creator|browser|pages|entries|comment)"|resourceSpans"'
-    rb'|took"\s*:\s*\d+\s*,\s*"timed_out"|_scroll_id"|(?:runs|traces)"\s*:\s*\[)'
+    rb'|took"\s*:\s*\d+\s*,\s*"timed_out"|_scroll_id"|(?:data|runs|traces)"\s*:\s*\[)'
 )
 """The beginning of a container that is walked without holding it, as it may be of any size."""
 

@@ -21,7 +21,7 @@ from lastword.ending import Cause, Ending, Finish, Usage
 from lastword.jsontext import Json, dig, dumps, objects, parses
 
 REASON_KEYS = ("finish_reason", "stop_reason", "finishReason", "stopReason", "done_reason")
-CLIPPED = "a response that ends in mid-JSON, as when a logger clips it"
+CLIPPED = "a response whose JSON is cut short or damaged, as when a logger clips it"
 
 # Where frameworks put a reason, below their own result.
 _NESTS = ("generation_info", "response_metadata", "message", "kwargs", "llm_output", "output")

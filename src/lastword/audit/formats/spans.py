@@ -55,7 +55,11 @@ def read(span: Span) -> Exchange | Answer | None:
     if not _is_generation(facts):
         return None
     get = facts.get
-    usage = Usage(*[count_of(first_of(facts, *keys)) for keys in (_INPUT, _OUTPUT, _REASONING)])
+    usage = Usage(
+        count_of(first_of(facts, *_INPUT)),
+        count_of(first_of(facts, *_OUTPUT)),
+        count_of(first_of(facts, *_REASONING)),
+    )
     settings, output = decoded(get("llm.invocation_parameters")), decoded(get("output.value"))
     cap = count_of(get("gen_ai.request.max_tokens")) or (settings and cap_in(settings)) or None
     if stops := get("gen_ai.request.stop_sequences"):
