@@ -29,6 +29,7 @@ TOOLS = [
     {"function": {"name": "write_file", "parameters": {"required": ["path", "text"]}}},
 ]
 LOOP = "Check the key again. " * 20
+ESSAY = "".join(f"This is sentence number {n}.\n" for n in range(150))
 STEPS = {"usage_breakdown": {"models": [{}, {}]}}
 SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search"}
 LEAK = '<tool_call>{"name": "write_file", "arguments": {}}</tool_call>'
@@ -283,11 +284,13 @@ CASES = [
     (capped("Yes.", prompt=512), saying(WORDS_600), "error (context_window)", "dropped_prompt"),
     (message("Yes.", usage={"input_tokens": 512, "cache_read_input_tokens": 99}), saying(WORDS_600), "stop (end_turn)", None),
     # hidden_cap, invented_ending
-    (capped(CUT, 1000), ask(), "length", "hidden_cap"),
-    (capped(CUT, 1024), ask(max_tokens=4096), "length", "hidden_cap"),
-    (capped(CUT, 1001), ask(), "stop (end_turn)", None),
-    (capped(LONG + "- one fender", 1024), ask(), "stop (end_turn)", None),
-    (capped(CUT, 1024), ask(stop="\n"), "stop", None),
+    (capped(ESSAY + CUT, 1000), ask(), "length", "hidden_cap"),
+    (capped(LONG + CUT, 1000), ask(), "stop (end_turn)", None),
+    (capped("".join(f" fox{n}" for n in range(1000)), 1000), ask(), "stop (end_turn)", None),
+    (capped(ESSAY + CUT, 1024), ask(max_tokens=4096), "length", "hidden_cap"),
+    (capped(ESSAY + CUT, 1001), ask(), "stop (end_turn)", None),
+    (capped(ESSAY + "- one fender", 1024), ask(), "stop (end_turn)", None),
+    (capped(ESSAY + CUT, 1024), ask(stop="\n"), "stop", None),
     (capped(CUT, 0), None, "interrupted (connection_lost)", "invented_ending"),
     (sse(chunk(CUT, "stop"), "[DONE]"), ask(**WITH_USAGE), "interrupted (connection_lost)", "invented_ending"),
     (sse(chunk(CUT, "stop"), "[DONE]"), ask(stream=True), "stop (end_turn)", None),
@@ -417,7 +420,7 @@ def test_a_servers_own_reasons():
         (capped(CUT, 12, "length", prompt=500), ask(max_tokens=99), ["512 tokens", "less input"]),
         (ollama(512), saying(WORDS_600), ["read 512 tokens", "at least 600", "num_ctx"]),
         (capped(CUT, 200, "length"), ask(max_completion_tokens=20), ["ignores max_completion_tokens=20"]),
-        (capped(CUT, 1024), ask(max_tokens=4096), ["1,024 tokens, below max_tokens=4,096"]),
+        (capped(ESSAY + CUT, 1024), ask(max_tokens=4096), ["1,024 tokens, below max_tokens=4,096"]),
         (chat(LOOP, "length"), None, ["period of 21 characters"]),
         (capped(CUT), ask(max_tokens=20), ['label was "stop"', "text_at_cap"]),
         (chat(reason=None), None, ['reasons={"": "stop"}']),

@@ -24,6 +24,7 @@ _KEPT_TOKENS = 4
 """A server that shortens a prompt misses the round number by a few tokens that it keeps."""
 _MOST_BYTES_PER_TOKEN = 8
 _WORD = re.compile(r"\w+")
+_SENTENCE_OR_LINE = re.compile(r"[.!?,] |[\n。！？，]")
 _RUN = re.compile(r"(.{1,12})\1{29}\Z", re.DOTALL)
 
 
@@ -100,7 +101,9 @@ def text_at_window(e: Evidence, verdict: Meaning) -> Meaning | None:
 def hidden_cap(e: Evidence, verdict: Meaning) -> Meaning | None:
     if not e.spent_is_round or e.has_several_steps or not _breaks_off_unstopped(e):
         return None
-    return Meaning(Finish.LENGTH)
+    # Mock servers give a round count with a few words, or with a long run of bare ones.
+    fits_count = len(e.text.encode(errors="replace")) >= (e.visible or 0)
+    return Meaning(Finish.LENGTH) if fits_count and _SENTENCE_OR_LINE.search(e.text) else None
 
 
 def abandoned_run(e: Evidence, verdict: Meaning) -> Meaning | None:
