@@ -75,6 +75,13 @@ def test_markup_that_is_no_call_is_delivered():
     assert (read_chat(client, tools=TOOLS), len(sent)) == ((text, []), 1)
 
 
+def test_a_stream_that_drops_in_an_example_of_a_call_loses_no_text():
+    text = 'A call is JSON:\n{"name": "tide", "arguments": {}}\nThat is all there is to it.'
+    client, sent = serving(in_pieces(text[:48], chunk("")), in_pieces(text))
+    assert read_chat(client, tools=TOOLS) == (text, [])
+    assert sent[0] == sent[1]
+
+
 def test_a_call_cut_under_a_tool_label_with_no_usage_gets_a_larger_cap():
     cut, whole = (
         sse(chunk(None, "tool_calls", tool_calls=[call]), "[DONE]")

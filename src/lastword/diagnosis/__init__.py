@@ -1,7 +1,7 @@
 """From what was read of an answer, and its request, to an `Ending`."""
 
 from lastword.diagnosis.judge import is_transient, judge, overall
-from lastword.diagnosis.leaks import LeakWatch, leak_watch, markup_start
+from lastword.diagnosis.leaks import LeakWatch, leak_watch, markup_start, may_be_example
 from lastword.diagnosis.loops import LIVE_SPAN, loop_period
 from lastword.diagnosis.reading import (
     EventReading,
@@ -29,6 +29,7 @@ __all__ = [
     "leak_watch",
     "loop_period",
     "markup_start",
+    "may_be_example",
     "may_go_on",
     "may_open_response",
     "overall",

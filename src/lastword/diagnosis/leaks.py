@@ -39,6 +39,11 @@ def markup_start(text: str, request: Request | None) -> int | None:
     return len(text) - len(answer) + at
 
 
+def may_be_example(text: str, start: int) -> bool:
+    """Whether the markup at `start` is bare JSON after prose, which more prose might follow."""
+    return BARE_JSON.match(text, start) is not None and bool(after_thinking(text[:start]).strip())
+
+
 class _Search:
     """Owns one text, and decides for each piece of markup in it whether it is a leaked call."""
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from lastword.diagnosis import UNUSABLE_TEXT_RULES, markup_start
+from lastword.diagnosis import UNUSABLE_TEXT_RULES, markup_start, may_be_example
 from lastword.dialects import Dialect
 from lastword.ending import WHOLE, Cause, Ending, Finish
 from lastword.jsontext import Json
@@ -43,6 +43,8 @@ class Answer(ABC):
     """The latest one that was read into it."""
     ending: Ending = Ending(Finish.INTERRUPTED)
     """That of the latest reply that joined, with the whole choices of earlier ones."""
+    may_end_in_call = False
+    """The text was cut in JSON that only the rest could show to be a leaked call or an example."""
 
     def __init__(
         self, dialect: Dialect, policy: Policy, limits: Limits, parts: Sequence[Part] = (Text(),)
@@ -132,9 +134,12 @@ class Answer(ABC):
         if joined:
             self.ending = self._with_kept_choices(ending)
             wanted_one = has_calls(reply.reader) or ending.cause is Cause.MALFORMED_TOOL_CALL
+            self.may_end_in_call = False
             if not (ending.complete or has_calls(reply.reader) or self.policy.accepts(ending)):
                 leak = markup_start(turn.text, reply.attempt.request)
-                if leak is not None:
+                if leak is not None and not wanted_one and may_be_example(turn.text, leak):
+                    self.may_end_in_call = True
+                elif leak is not None:
                     turn, wanted_one = self._before_leak(turn, leak), True
             calls = begun_calls(ending, reply.reader) if wanted_one else []
             fate = Fate.WHOLE if self.ending.complete else Fate.CUT

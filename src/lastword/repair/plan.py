@@ -256,7 +256,7 @@ class Planner:
             reader=self._fault.reader if self._fault else None,
             remedy=self._remedy,
             strategy=strategy,
-            ways=self._ways(request, strategy, prefill),
+            ways=self._ways(request, strategy, prefill, answer),
             needs_probe=prefill is None,
             failed=tuple(self._failed),
             # Only a replay can show that the text was whole, or lacked just its full stop.
@@ -269,9 +269,12 @@ class Planner:
             taken=tuple(self._taken),
         )
 
-    def _ways(self, request: Request, strategy: OnLength, prefill: bool | None) -> frozenset[Way]:
+    def _ways(
+        self, request: Request, strategy: OnLength, prefill: bool | None, answer: Answer
+    ) -> frozenset[Way]:
         ways = set(cast("frozenset[Way]", self._policy.seams))
-        if strategy == "raise_budget" and self._remedy is Remedy.MORE_BUDGET:
+        raises_budget = strategy == "raise_budget" and self._remedy is Remedy.MORE_BUDGET
+        if raises_budget or answer.may_end_in_call:
             ways &= {"replay"}
         if prefill is False or (prefill is None and not self._budget.affords_probe(PROBE_TOKENS)):
             ways.discard("prefill")
