@@ -83,5 +83,5 @@ def test_the_llm_command(fake, tmp_path, fault, options):
 def test_without_lastword_the_same_script_is_cut(fake, tmp_path):
     script(fake, 2)
     command = [tool("python"), PROGRAMS / "with_smolagents.py"]
-    first = json.loads(finished(command, environment(fake, tmp_path)).stdout.splitlines()[0])
+    first = json.loads(finished(command, environment(fake, tmp_path)).stdout.splitlines()[1])
     assert first == ["openai", TEXT[:160]]

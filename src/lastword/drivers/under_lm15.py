@@ -94,6 +94,7 @@ class _Lm15(Outgoing):
         url = urlsplit(request.url)
         origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         headers = {name.lower(): value for name, value in request.headers}
+        headers.setdefault("user-agent", "lm15")  # The transport adds its own later.
         self.route = Route(origin, unquote(url.path), headers, url.query, request.method)
 
     def cause_of(self, error: Exception) -> Cause | None:

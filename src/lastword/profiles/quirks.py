@@ -4,7 +4,7 @@ from lastword.profiles.profile import Profile, Quirk
 
 OPENAI_DOMAINS = ("openai.com", "openai.azure.com", "cognitiveservices.azure.com")
 
-_SDKS = "ollama|cohere|google-genai|mistral|botocore|litellm|lm15|ai-sdk"
+_SDKS = "ollama|cohere|google-genai|mistral|botocore|litellm|lm15|dspy|ai-sdk"
 _CHAT = r"/completions/?$"
 _CONVERSE_OR_INVOKE = r"/model/.+/(converse|invoke)"
 _CLAUDE_THAT_CACHES = r"claude-(3[-.]7|[a-z]+-[4-9])"
