@@ -11,6 +11,8 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -19,7 +21,7 @@ from lastword import AttemptRecord, Cause, Finish
 from lastword.audit import AuditError, Report, summarize
 from tests.audit import logs
 from tests.audit.logs import chat, command, lines
-from tests.support import needs
+from tests.support import needs, shared
 
 ASK = {"model": "m", "messages": logs.MESSAGES}
 
@@ -157,6 +159,24 @@ def test_text_that_a_logger_changed_is_no_broken_answer(audit, record):
 def test_a_broken_answer_is_not_put_on_the_logger(audit, record, cause):
     report = audit([record])
     assert (report.incomplete, report.cause, report.altered) == (1, {cause: 1}, 0)
+
+
+def test_a_rare_answer_without_text_is_the_models_doing(audit):
+    report = audit([chat(text="", tokens=200, id="a")] + [chat()] * 9)
+    assert (report.cause["empty_output"], report.redo, report.altered) == (1, ["a"], 0)
+    assert report.days["2026-12-28"].incomplete == 1
+
+
+def test_real_answers_in_a_log_get_the_librarys_verdicts(audit):
+    records, expected = [], Counter()
+    for record in shared.records("recordings/*.jsonl"):
+        body, request, status = shared.body_of(record), record["request"], record.get("status", 200)
+        with suppress(lastword.UnrecognizedResponse, UnicodeDecodeError):
+            logged = {"request": request, "response": body.decode(), "status": status}
+            expected[lastword.diagnose(body, request or None, status=status).finish] += 1
+            records.append(logged)
+    report = audit(records)
+    assert (report.finish, report.unjudged, report.altered) == (expected, 0, 0)
 
 
 def test_a_clipped_body_is_unreadable_and_a_dropped_stream_is_not(audit):

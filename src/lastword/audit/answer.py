@@ -84,6 +84,8 @@ class Answer(Struct, gc=False):
     """The record has no ending. The verdict holds only if its producer records endings."""
     text_altered: bool = False
     """A logger removed or clipped the text, so the provider's reason alone decided."""
+    if_empty: "Answer | None" = None
+    """For a record with no text: the same answer if that is the model's doing, not a logger's."""
 
 
 def name_of(value: object) -> str | None:

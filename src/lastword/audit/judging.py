@@ -20,13 +20,21 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
     elif not isinstance(request, Request):
         request = None
     ending = judge(reader, request, reasons)
-    altered, cap = False, request.cap if request else None
+    answer = _answer(ending, exchange, request)
     is_overruled = ending.rule and ending.finish not in WHOLE and not reader.problem
     copy = exchange.copy
-    if is_overruled and copy is not None and is_altered(reader, ending, copy, cap):
+    if is_overruled and copy is not None and is_altered(reader, ending, copy, answer.cap):
         hide_text(reader)
-        ending = judge(reader, request, reasons)
-        altered = ending.finish in WHOLE
+        by_reason = _answer(judge(reader, request, reasons), exchange, request)
+        if by_reason.verdict.finish in WHOLE:
+            by_reason.text_altered = True
+            by_reason.if_empty = None if ending.text or ending.tool_calls else answer
+        return by_reason
+    return answer
+
+
+def _answer(ending: Ending, exchange: Exchange, request: Request | None) -> Answer:
+    reader, cap = exchange.reader, request.cap if request else None
     usage = ending.usage
     length = usage.output_tokens and usage.output_tokens // len(reader.choices)
     end = ending.finish, ending.cause
@@ -42,7 +50,7 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
         cap or (reader.echoed_cap and count_of(reader.echoed_cap)) or None,
     )
     answer.upstream, answer.duration = exchange.upstream, exchange.duration
-    answer.whitespace_stop, answer.text_altered = ending.advice is WHITESPACE_STOP, altered
+    answer.whitespace_stop = ending.advice is WHITESPACE_STOP
     if exchange.streamed:
         answer.characters = len(ending.text)
     if ending.raw is not None:

@@ -49,7 +49,7 @@ class Settings(TypedDict, total=False):
 def run(*paths: Paths, **settings: Unpack[Settings]) -> Report:
     """Audits files, folders and `-` for standard input. The settings are those of `summarize`."""
     summary = summarize(*paths, **settings)
-    if not (summary.cells or summary.unended):
+    if not summary.has_answers:
         undated = f"; {summary.undated:,} of them have no time" if summary.undated else ""
         count = summary.left_out + summary.undated
         raise AuditError(f"none of the {count:,} answers has the time and label asked for{undated}")
@@ -95,7 +95,7 @@ def summarize(
             results = stack.enter_context(closing(_on(executor, parts, options, advance)))
         for _, of_file in groupby(results, key=lambda result: result[0].path):
             total += _of_file(of_file)
-    if not total.has_answers:
+    if not total.saw_answers:
         raise AuditError(_nothing_in(named, total))
     for name, column in options.fields.items():
         if name not in total.fields:
@@ -160,7 +160,7 @@ def _of_file(results: Iterable[tuple[Part, Scanned]]) -> Summary:
         of_part.unclear_places = _shifted(of_part.unclear_places, lines)
         summary += of_part
         lines += scanned.lines
-    if summary.has_answers:
+    if summary.saw_answers:
         return summary
     if summary.places:
         why = summary.unreadable.most_common(1)[0][0]

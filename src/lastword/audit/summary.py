@@ -19,6 +19,8 @@ OTHER = "(other)"
 SHORTEST_TIMEOUT = 0.2
 _SHORTEST_CONNECT_TIMEOUT = 2.0
 _GATEWAY_TIMEOUTS = (408, 502, 504, 524)
+_LEAST_HABIT = 0.25
+"""A logger that removes text does so from many answers. Fewer than this share are the model's."""
 _SUMS = ("files", "ignored", "suspect", "unclear_times", "altered", "left_out", "undated")
 
 
@@ -76,6 +78,8 @@ class Summary(Struct):
     """For each upstream, the durations and longest gaps of whole first responses."""
     unended: "dict[str, Summary]" = {}
     """For each producer, the answers that have no ending, counted as if they were dropped."""
+    textless: "dict[str, tuple[Summary, Summary]]" = {}
+    """For each format, the answers that have tokens and no text, counted as whole and as empty."""
     recording: set[str] = set()
     """The producers that have recorded some answer's ending."""
     fields: set[str] = set()
@@ -83,7 +87,12 @@ class Summary(Struct):
 
     @property
     def has_answers(self) -> bool:
-        return bool(self.cells or self.unended or self.left_out or self.undated)
+        return bool(self.cells or self.unended or self.textless)
+
+    @property
+    def saw_answers(self) -> bool:
+        """Also true if the selection left them all out."""
+        return bool(self.has_answers or self.left_out or self.undated)
 
     def add(self, answer: Answer, format_name: str) -> None:
         if answer.producer and answer.unended:
@@ -91,6 +100,11 @@ class Summary(Struct):
             return self._unended(producer).add(answer, format_name)
         if answer.producer and answer.producer not in self.recording:
             self._note_recording(answer.producer)
+        if empty := answer.if_empty:
+            answer.if_empty, empty.time = None, answer.time
+            for summary, version in zip(self._textless(format_name), (answer, empty), strict=True):
+                summary.add(version, format_name)
+            return
         self.formats[format_name] = self.formats.get(format_name, 0) + 1
         self.altered += answer.text_altered
         cell = answer.model, answer.label, answer.upstream
@@ -114,9 +128,13 @@ class Summary(Struct):
         self.suspect += undated and answer.verdict.never_whole
 
     def settled(self) -> "Summary":
-        """A copy that counts an answer with no ending as dropped, if its producer records them."""
+        """A copy in which the whole log has decided the answers that lack an ending or text."""
         total = Summary()
-        total += structs.replace(self, unended={})
+        total += structs.replace(self, unended={}, textless={})
+        for name, (as_whole, as_empty) in sorted(self.textless.items()):
+            count = as_whole.formats[name]
+            is_loggers_habit = count >= _LEAST_HABIT * (count + self.formats.get(name, 0))
+            total += as_whole if is_loggers_habit else as_empty
         for producer, answers in sorted(self.unended.items()):
             if producer in self.recording:
                 total += answers
@@ -131,8 +149,16 @@ class Summary(Struct):
     def _unended(self, producer: str) -> "Summary":
         if producer not in self.unended:
             producer = producer if len(self.unended) < MOST_NAMES else OTHER
-            self.unended.setdefault(producer, Summary(redo=None if self.redo is None else []))
+            self.unended.setdefault(producer, self._blank())
         return self.unended[producer]
+
+    def _textless(self, format_name: str) -> tuple["Summary", "Summary"]:
+        if format_name not in self.textless:
+            self.textless[format_name] = self._blank(), self._blank()
+        return self.textless[format_name]
+
+    def _blank(self) -> "Summary":
+        return Summary(redo=None if self.redo is None else [])
 
     def _add_fault(self, answer: Answer, day: int | None) -> None:
         verdict = answer.verdict
@@ -200,6 +226,9 @@ class Summary(Struct):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         for producer, answers in other.unended.items():
             self._unended(producer).__iadd__(answers)
+        for name, versions in other.textless.items():
+            for ours, version in zip(self._textless(name), versions, strict=True):
+                ours += version
         self.recording |= other.recording
         self.fields |= other.fields
         self.places += other.places[: MOST_PLACES - len(self.places)]

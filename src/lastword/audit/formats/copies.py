@@ -43,7 +43,7 @@ _PLACEHOLDER = re.compile(
     rf"|\A\W*{_WORD}\W*\Z|__{_WORD}__|\A[*█]{{3,}}\Z|\d+ more (?:char|byte)|(?:\.\.\.|…) ?{_WORD}",
     re.IGNORECASE,
 )
-_HAS_REASON_KEY = re.compile(rb'(?:finish|stop|done)_?reason"', re.IGNORECASE)
+_HAS_REASON_KEY = re.compile(rb'(?:finish|stop|done)_?reason"|"done":false', re.IGNORECASE)
 _HAS_EMPTY_TEXT = re.compile(rb'"(?:content|text)":(?:""|\[\])')
 # An answer that is really empty still counts a few tokens: its end, and any markup around it.
 _MOST_FOR_NULL, _MOST_FOR_EMPTY = 4, 32
@@ -166,6 +166,8 @@ def is_altered(reader: Reader, ending: Ending, copy: Any, cap: int | None) -> bo
         # A token is at least one byte, and about four.
         was_clipped = any(map(_looks_clipped, texts)) and size < 3 * tokens
         return was_clipped or size < 1.5 * (tokens - _MOST_FOR_EMPTY)
+    if choice.reasoning or not isinstance(copy, dict):
+        return False  # A logger that keeps the reasoning, or each event, keeps the text too.
     written = dumps(copy)
     if ending.cause is Cause.MALFORMED_TOOL_CALL and not ending.tool_calls:
         return b'"content"' not in written  # Servers do lose calls, but they keep this field.
