@@ -207,6 +207,20 @@ def test_a_fallback_models_own_cap_is_read_and_raised():
     ]
 
 
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [({}, "/v1beta/interactions/a%2Fb?stream=true&last_event_id=e%267"), ({"store": False}, None)],
+)
+def test_a_stored_interactions_stream_is_fetched_after_its_last_event(more, expected):
+    body = json.dumps({"model": "m", "input": "x", "stream": True} | more).encode()
+    dialect, request = request_for(Route(path="/v1beta/interactions"), body)
+    reader = dialect.reader()
+    reader.take({"event_type": "interaction.created", "interaction": {"id": "a/b"}})
+    assert request.reattachment(reader) is None
+    reader.take({"event_type": "step.stop", "index": 0, "event_id": "e&7"})
+    assert request.reattachment(reader) == expected
+
+
 def test_some_requests_take_no_cap():
     prediction = {"prediction": {"type": "content", "content": "x"}}
     assert not read(CHAT, TURNS | prediction).takes_cap

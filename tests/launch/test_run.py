@@ -74,14 +74,17 @@ def test_other_programs_go_through_a_gateway_and_python_is_still_guarded_once(en
     (tmp_path / "l.toml").write_text('[[rules]]\ncap = 21\npolicy.accept = ["length"]')
     body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Hi"}]})[:-1]
     curl = f'{needs.program("curl")} -s $OPENAI_BASE_URL/chat/completions -d \'{body}, "max_tokens"'
-    script = f"""{curl}: 20}}'; echo; {curl}: 21}}'; echo; echo $OPENAI_BASE_URL
+    unread = """{"inputs": "Hi", "parameters": {"max_new_tokens": 9}}"""
+    script = f"""curl -so /dev/null $OPENAI_BASE_URL/generate --json '{unread}'
+        {curl}: 20}}'; echo; {curl}: 21}}'; echo; echo $OPENAI_BASE_URL
         {sys.executable} -c 'import app, os; app.title(); print(os.environ["OPENAI_BASE_URL"])'"""
     result = finished([*RUN, "--config", "l.toml", "--", "sh", "-c", script], env)
     repaired, accepted, gateway_url, in_python, pythons_url = result.stdout.splitlines()
     assert json.loads(repaired)["choices"][0]["message"]["content"] == TEXT
     assert json.loads(accepted)["choices"][0]["finish_reason"] == in_python == "length"
     assert pythons_url == fake.url + "/v1" and not gateway_url.startswith(fake.url + "/")
-    assert "lastword: 3 calls, 1 repaired, 2 accepted" in result.stderr
+    assert "lastword: 4 calls, 1 repaired, 2 accepted, 1 not checked" in result.stderr
+    assert f"POST {fake.url}/.../generate: 1 call, 1 not checked" in result.stderr
 
 
 def test_an_existing_sitecustomize_and_the_commands_own_input_and_files_work(env, tmp_path):

@@ -78,7 +78,10 @@ class PrivateGateway:
 
     def _count(self, sheet: Sheet) -> None:
         for entry in map(_entry, self._process.stderr or ()):
-            if "outcome" in entry:
+            if entry.get("outcome") == "unguarded":
+                path = entry["path"].split("/", 3)[-1]  # Without our prefix.
+                sheet.add(Kind(f"{entry['method']} {entry['upstream']}/.../{path}", "unread"))
+            elif "outcome" in entry:
                 origin = origin_of(entry.get("label"), entry.get("model"), entry["upstream"])
                 sheet.add(Kind(origin, entry["outcome"], entry["first"]))
 
