@@ -1,6 +1,7 @@
 """What the blocking libraries share: a way to run the loop, timed reads, and the caller's body."""
 
 import io
+import socket
 import time
 from collections.abc import Coroutine, Iterator
 from contextlib import suppress
@@ -31,9 +32,12 @@ class BlockingOutgoing(Outgoing):
 
     def interrupt(self) -> None:
         """Wakes another thread that is reading the latest response, which is urllib3's."""
-        # Before urllib3 2.3 there is no such method, and the reader wakes at its own timeout.
         with suppress(AttributeError, RuntimeError, ValueError, OSError):
-            self.response.raw.shutdown()
+            if hasattr(raw := self.response.raw, "shutdown"):
+                raw.shutdown()
+            else:  # Before urllib3 2.3.
+                with socket.fromfd(raw.fileno(), socket.AF_INET, socket.SOCK_STREAM) as copy:
+                    copy.shutdown(socket.SHUT_RDWR)
 
     def close_response(self) -> None:
         raise NotImplementedError

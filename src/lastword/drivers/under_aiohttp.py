@@ -174,7 +174,7 @@ def _response(head: Any, drive: GuardedCall) -> Any:
     response: Any = object.__new__(kind)
     state: Mapping[str, Any] = {
         "_connection": None,
-        "_closed": True,
+        "_closed": not drive.call.streaming,
         "_released": False,
         "_body": None,
         "_cache": {},
@@ -190,7 +190,9 @@ def _nothing(**_: object) -> None:
     pass
 
 
-_NO_CONNECTION: Any = SimpleNamespace(pause_reading=_nothing, resume_reading=_nothing)
+_NO_CONNECTION: Any = SimpleNamespace(
+    pause_reading=_nothing, resume_reading=_nothing, _reading_paused=False
+)
 
 
 class _Content(aiohttp.StreamReader):
