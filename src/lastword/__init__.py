@@ -3,10 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lastword.checks.extract import extract
-from lastword.checks.sdk_errors import ending_of
-from lastword.checks.watch import watch
-from lastword.checks.whole import diagnose, tool_calls, unwrap
 from lastword.drivers.context import capture, options
 from lastword.ending import Cause, Ending, Finish, ToolCall, Usage
 from lastword.errors import (
@@ -29,8 +25,14 @@ from lastword.record import AttemptRecord, CallRecord
 
 __version__ = "0.1.0"
 
-# These are loaded on first use, so that a program which only checks answers starts sooner.
+# These are loaded on first use, so that a program starts without waiting for what it never uses.
 _MODULES = {
+    "diagnose": "checks.whole",
+    "tool_calls": "checks.whole",
+    "unwrap": "checks.whole",
+    "extract": "checks.extract",
+    "watch": "checks.watch",
+    "ending_of": "checks.sdk_errors",
     "guard": "guarding.client",
     "guard_litellm": "guarding.process",
     "install": "guarding.process",
@@ -42,6 +44,10 @@ _MODULES = {
 if TYPE_CHECKING:
     from lastword import audit as audit
     from lastword import testing as testing
+    from lastword.checks.extract import extract
+    from lastword.checks.sdk_errors import ending_of
+    from lastword.checks.watch import watch
+    from lastword.checks.whole import diagnose, tool_calls, unwrap
     from lastword.guarding.client import guard
     from lastword.guarding.http_clients import async_http_client, http_client
     from lastword.guarding.process import guard_litellm, install, uninstall
@@ -51,11 +57,12 @@ else:
         if name in ("audit", "testing"):
             return import_module(f"{__name__}.{name}")
         if name in _MODULES:
-            return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+            globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+            return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*globals(), *_MODULES]
+        return list({*globals(), *_MODULES})
 
 
 __all__ = [

@@ -247,6 +247,8 @@ async def test_dropping_an_async_stream_logs_nothing_and_closes_it(fake, route):
 
     fake.answer(TEXT).stall(20, times=ALWAYS)
     logged = []
+    gc.collect()  # What earlier tests left behind.
+    await asyncio.sleep(0.01)
     asyncio.get_running_loop().set_exception_handler(lambda _, context: logged.append(context))
     client = make_client(route, fake.url, guard=True, asynchronous=True)
     with lastword.capture() as endings:

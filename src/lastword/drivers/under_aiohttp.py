@@ -8,7 +8,7 @@ import asyncio
 import json
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 from multidict import CIMultiDict, CIMultiDictProxy
@@ -80,7 +80,13 @@ async def _read_in(options: dict[str, Any]) -> bytes | None:
         return None
     if isinstance(payload, aiohttp.MultipartWriter):
         return None
-    body = await payload.as_bytes()
+    pieces: list[bytes] = []
+
+    async def write(piece: bytes) -> None:
+        pieces.append(piece)
+
+    await payload.write(cast(Any, SimpleNamespace(write=write)))
+    body = b"".join(pieces)
     options["data"] = aiohttp.BytesPayload(body, content_type=payload.content_type)
     return body
 
@@ -90,15 +96,15 @@ class _Aiohttp(AwaitingOutgoing):
         self, send: Any, session: Any, method: str, url: Any, place: URL, body: bytes, options: Any
     ) -> None:
         self._send, self._session, self._url, self._options = send, session, url, options
-        self._place = place = place.extend_query(options.get("params") or None)
+        self._place = place.update_query(params) if (params := options.get("params")) else place
         self.responses: list[Any] = []
         headers = CIMultiDict(session.headers)
         headers.update(options.get("headers") or {})
         if "json" in options:
             headers.setdefault("Content-Type", "application/json")
-        origin = f"{place.scheme}://{place.host_port_subcomponent}"
+        origin = f"{place.scheme}://{place.raw_authority.rpartition('@')[2]}"
         self.route, self.body = (
-            Route(origin, place.path, headers, place.raw_query_string, method),
+            Route(origin, place.path, headers, self._place.raw_query_string, method),
             body,
         )
         timeout = options.get("timeout", session.timeout)

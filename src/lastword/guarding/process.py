@@ -1,20 +1,11 @@
 """`install`: one switch that guards every generation that the process sends."""
 
 import os
-from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
-from msgspec import structs
-
-from lastword.dialects.guessing import may_be_applications_own
-from lastword.dialects.request import Request, Route
 from lastword.drivers import signing
-from lastword.drivers.context import overrides
-from lastword.guarding import call_sites, libraries
+from lastword.guarding import libraries
 from lastword.policy import Policy, PolicyFields
-
-if TYPE_CHECKING:
-    from lastword.drivers.intercept import Guard
 
 _everything: tuple[Policy, Any] | None = None
 """The policy and the config file's rules, while `install` is in force."""
@@ -66,25 +57,7 @@ def chosen_policy(policy: Policy | None, earlier: Policy | None, fields: PolicyF
     return (policy or earlier or Policy()).replace(**fields)
 
 
-def _find_guard(route: Route) -> "Guard | None":
-    from lastword.drivers.intercept import Guard
+def _find_guard(route: Any) -> Any:
+    from lastword.guarding.process_guard import guard_for  # Not before it is needed: it is slow.
 
-    site, everything, litellm = call_sites.current(), _everything, _litellm
-    by_litellm = "litellm" in site.packages or "litellm" in route.headers.get("user-agent", "")
-    sdk = "litellm" if by_litellm else None
-    policy, rules = everything or (None, ())
-    if by_litellm and litellm:
-        policy = litellm
-    label = site.label if everything else None
-    return Guard(policy, sdk, adapt=partial(_adapted, rules, label)) if policy else None
-
-
-def _adapted(rules: Any, site: str | None, policy: Policy, request: Request) -> Policy:
-    # Nobody has said that this client talks to a model, so the response has to show it.
-    if may_be_applications_own(request) and not request.is_from_sdk:
-        request.by_body_only = True
-    if site and policy.label is None:
-        policy = structs.replace(policy, label=site)
-    label = (overrides.get() or {}).get("label")
-    adapted: Policy = rules.apply(policy, request, label) if rules else policy
-    return adapted
+    return guard_for(route, _everything, _litellm)
