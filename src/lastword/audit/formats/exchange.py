@@ -13,7 +13,7 @@ from lastword.dialects.problems import problem_in
 from lastword.dialects.reader import Reader
 from lastword.dialects.reasons import meaning_of
 from lastword.ending import Finish, Usage
-from lastword.jsontext import Json, dig, loads, objects
+from lastword.jsontext import Json, dig, dumps, loads, objects
 
 _CHAT = DIALECTS["openai-chat"]
 _EVENT_KEYS = {
@@ -56,7 +56,10 @@ def read_logged(body: Any, status: int | None = None) -> Reader:
     if isinstance(body, list):
         reading = EventReading()
         for event in objects(body):
-            reading.add(event)
+            if reading.reader:
+                reading.reader.read(dumps(event))  # A reader is quickest on the bytes of a delta.
+            else:
+                reading.add(event)
         return reading.finish(status)
     return read_object(body if isinstance(body, dict) else {}, None, status)
 

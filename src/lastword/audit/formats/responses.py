@@ -22,7 +22,7 @@ _ERROR_KEYS = {"error", "type", "id", "request_id", "stream", "kubernetes", *TIM
 
 
 def is_bare(record: Json) -> bool:
-    if "request" in record and isinstance(record.get("response"), dict):
+    if "request" in record and "response" in record:
         return False  # This spares asking every dialect.
     # Any program's log has errors; a provider's is an object, and stands alone.
     is_error = isinstance(dig(record, "error", "message"), str) and record.keys() <= _ERROR_KEYS
