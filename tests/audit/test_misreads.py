@@ -84,6 +84,7 @@ def test_a_log_without_endings_gives_no_comfort(tmp_path):
         (lines([chat("length")])[:150] + b"\n", True),
         (lines([chat("length")])[150:], True),
         (lines([{"result": {"text": "Half", "finishReason": "length"}}]), True),
+        (lines([{"llm": chat("length"), "events": [{"name": "start"}]}]), True),
         (lines([{"request": ASK, "response": None}]), True),
         (b"ChatCompletion(choices=[Choice(finish_reason='length')])\n", True),
         (b"INFO started\n", False),

@@ -143,7 +143,7 @@ class Records:
         return list(self._sessions[format.name].take(record))
 
     def _take_wrapper(self, value: Any) -> None:
-        listed = value if isinstance(value, list) else records_within(value)
+        listed = value if isinstance(value, list) else self._records_within(value)
         if listed and is_stream(listed):
             self.take({"response": listed})
         elif listed is not None and (records := [one for one in listed if _is_holder(one)]):
@@ -155,6 +155,13 @@ class Records:
             self._open(content, columns.mapped(value, self._options.fields))
         else:
             self._foreign(value)
+
+    def _records_within(self, value: Any) -> list[Any] | None:
+        """None if this is a record of its own that happens to have a list such as `events`."""
+        listed = records_within(value)
+        if not listed or len(value) == 1 or self._options.fields:
+            return listed
+        return listed if any(format_of(one) or content_of(one) for one in objects(listed)) else None
 
     def _content_of(self, envelope: Json) -> Content | None:
         """None if it holds a program's own words, beside which the envelope may be the record."""

@@ -76,7 +76,7 @@ FORMATS = (
     Format("responses", "response body error", responses.is_wrapped, responses.read_wrapped),
 )
 TELLING_KEYS = frozenset(key for format in FORMATS for key in format.keys.split())
-SESSION_MARKS = re.compile(rb'"(?:parentUuid|leafUuid|parent_tool_use_id|session_meta)"')
+SESSION_MARKS = re.compile(rb'"(?:parentUuid|leafUuid|parent_tool_use_id|session_meta|event_msg)"')
 """A file with one of these near its start may hold a session, and is read in one piece."""
 
 
