@@ -17,12 +17,17 @@ Reasoning Mode: /no_think
 {{ if .System }}
 {{ .System }}
 {{ end }}{{ if .Tools }}
-You can call these functions:
+### Tools
+
+You may call one or more functions to assist with the user query.
+You are provided with function signatures within <tools></tools> XML tags:
+
 <tools>
 {{ range .Tools }}{{ .Function }}
 {{ end }}</tools>
 
-Write each call like this:
+For each function call, return a json object with function name and arguments within \
+<tool_call></tool_call> XML tags:
 <tool_call>
 {"name": <function-name>, "arguments": <args-json-object>}
 </tool_call>

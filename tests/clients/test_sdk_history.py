@@ -59,7 +59,8 @@ def fake(provider, tools, fault, prefill):
     provider.clear()
     memory.forget()
     provider.prefill = prefill
-    # At its own limit a model can only be continued. A call cannot be, so its budget is raised.
+    # At its own limit a model can only be continued. Not every API shows a call that was cut, so
+    # here its budget is raised.
     provider.output_limit = 160 if fault == "limit" and not tools else None
     turn = provider.answer(PREAMBLE).tool_call(TOOL, ARGUMENTS) if tools else provider.answer(TEXT)
     FAULTS.get(fault, lambda turn: None)(turn.reasoning(tokens=THINKING))

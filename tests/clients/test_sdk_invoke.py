@@ -109,7 +109,9 @@ def test_a_guardrails_notice_is_no_answer(fake, client, model, stream):
         invoke(client, model, stream=stream)
 
 
-def test_json_after_inline_reasoning_is_not_stitched(fake, client):
-    fake.answer("<reasoning>Easy.</reasoning>" + json.dumps({"story": TEXT})).close(40)
-    with pytest.raises(lastword.Interrupted, match="never stitched"):
-        invoke(client, GPT, stream=True)
+def test_json_after_inline_reasoning_is_joined_as_json(fake, client):
+    answer = "<reasoning>Easy.</reasoning>" + json.dumps({"story": TEXT})
+    fake.answer(answer).close(40)
+    events = invoke(client, GPT, stream=True)
+    deltas = [choice["delta"] for event in events for choice in event["choices"]]
+    assert "".join(delta.get("content") or "" for delta in deltas) == answer

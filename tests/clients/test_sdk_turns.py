@@ -2,6 +2,8 @@
 
 import httpx2
 import openai
+import json
+
 import pytest
 
 import lastword
@@ -130,14 +132,15 @@ def test_a_prefill_or_system_turn_stays_last(fake, route, last):
     assert "Keep your whole" in question["content"] and sent_last == last
 
 
-def test_json_that_a_block_prefills_is_not_stitched(fake):
-    fake.answer(TEXT).close(40)
+def test_json_that_a_block_prefills_is_joined_as_json(fake):
+    rest = json.dumps({"story": TEXT}).removeprefix('{"story": "')
+    fake.answer(rest).close(40)
     messages = [
         {"role": "user", "content": [{"text": "Tell me."}]},
         {"role": "assistant", "content": [{"text": '{"story": "'}]},
     ]
     seen = call("bedrock", fake.url, stream=True, extra={"messages": messages})
-    assert "never stitched" in str(seen.error) and len(fake.requests) == 1
+    assert (seen.error, seen.text) == (None, rest)
 
 
 @pytest.mark.parametrize(

@@ -38,9 +38,12 @@ class Document(NamedTuple):
     place: Place
     tool: str | None
     """The tool whose arguments it is."""
-    drops_format: bool
-    met_repeat: bool
-    """The latest reply was refused for an item that came again, which may yet be honest."""
+    latest: JsonSeam | None
+    """The seam of the latest try."""
+
+    @property
+    def drops_format(self) -> bool:
+        return self.latest is not None and self.latest.drops_format
 
 
 def document_in(cut: Cut, previous: Seam | None = None, tool: str | None = None) -> Document | None:
@@ -52,14 +55,12 @@ def document_in(cut: Cut, previous: Seam | None = None, tool: str | None = None)
     place = Place(cut.text, start, latest.terms.place if latest else None)
     if not place.is_sound or (place.has_lines and cut.schema is not None):
         return None
-    if latest is None:
-        return Document(cut, place, tool, drops_format=False, met_repeat=False)
-    return Document(cut, place, tool, latest.drops_format, latest.met_repeat)
+    return Document(cut, place, tool, latest)
 
 
 def choose(document: Document, means: Means) -> Continuation | None:
     """The next try at the rest, or None when no safe way is left."""
-    cut, place, _, drops_format, _ = document
+    cut, place, drops_format = document.cut, document.place, document.drops_format
     if not can_be_checked(cut.schema):
         return None
     untried = list(means.failed)
@@ -112,10 +113,12 @@ def _tries(cut: Cut, means: Means, place: Place) -> list[LastWord]:
 
 
 def _parts(document: Document, last_word: LastWord) -> Continuation:
-    cut, place, tool, drops_format, met_repeat = document
+    cut, place, tool, latest = document
     word, shows = place.word, last_word is LastWord.SHOW
     scanner = place.scanned_to(place.end if shows else word.start)
-    anchor = anchor_for(place, scanner, earlier=met_repeat)
+    # An item that came again straight after the overlap is honest if it also comes one further on.
+    tight, earlier = (latest.ran_out, latest.met_repeat) if latest else (False, False)
+    anchor = anchor_for(place, scanner, tight=tight, earlier=earlier)
     kept = word.start if last_word is LastWord.DROP else max(place.end, cut.delivered)
     is_empty = scanner.position == scanner.string_start
     is_open = (scanner.in_quotes and not is_empty) or bool(scanner.unread)
@@ -134,7 +137,7 @@ def _parts(document: Document, last_word: LastWord) -> Continuation:
         kept,
         wording.closed(place, scanner, anchor),
         wording.instruction(place, scanner, anchor, cut.schema, tool),
-        DocumentSeam(terms, scanner, drops_format=drops_format),
+        DocumentSeam(terms, scanner, drops_format=document.drops_format),
     )
 
 

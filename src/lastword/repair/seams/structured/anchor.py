@@ -80,13 +80,15 @@ def string_of(place: Place, scanner: Scanner) -> str:
     return unescaped(place.text[scanner.string_start : scanner.position])
 
 
-def anchor_for(place: Place, scanner: Scanner, *, earlier: bool = False) -> Anchor:
+def anchor_for(place: Place, scanner: Scanner, *, tight: bool, earlier: bool) -> Anchor:
     """The most natural anchor that leaves the next part most of its room for new text.
 
-    With `earlier`, a list's overlap ends before its last whole item.
+    `tight` says that the latest reply ran out of room. With `earlier`, a list's overlap ends before
+    its last whole item.
     """
-    size = place.part_size * (3 if earlier else 1)
-    affordable = max(min(_USUAL_COST * (1 + earlier), size * 2 // 3), size // 16)
+    size = place.part_size
+    usual = min(_USUAL_COST, size * 2 // 3) if tight else _USUAL_COST
+    affordable = max(usual, size // 16) * (1 + earlier)
     cheapest = Anchor(Level.WHOLE, 0, place.start), scanner.position - place.start
     for anchor in _anchors(place, scanner, affordable, earlier):
         cost = scanner.position - anchor.end + len(anchor.quote)

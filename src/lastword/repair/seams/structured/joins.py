@@ -44,6 +44,8 @@ class JsonSeam(Seam):
         self.terms = terms
         self.drops_format = drops_format
         """This server cannot go on from a prefill while it is held to a format."""
+        self.ran_out = False
+        """The reply was cut before anything was found wrong with it."""
         self._overlap = Overlap()
         self._reply = io.StringIO(newline="")
         self._size = 0
@@ -81,6 +83,7 @@ class JsonSeam(Seam):
         return passed
 
     def finish(self, whole: bool, *, calls_follow: bool = False) -> str:
+        self.ran_out = not (whole or self.failed)
         if self._remainder is None or self.failed:
             self.failed = True
             return ""
