@@ -1,9 +1,9 @@
 """The turns that a repair adds, against the orders that each API is known to reject."""
 
-import httpx2
-import openai
 import json
 
+import httpx2
+import openai
 import pytest
 
 import lastword
