@@ -13,6 +13,9 @@ _THOUGHTS = re.compile(rf"(?:\s*<({_TAG})>.*?</\1>)*", re.DOTALL)
 # The harmony format has a channel for reasoning, and others for the answer and for calls.
 _ANALYSIS = re.compile(r"\s*(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>")
 _OTHER_CHANNEL = re.compile(r"<\|channel\|>(?!analysis)|assistantfinal")
+_OTHER_THINK = re.compile(r"\s*(?:\[THINK\]|◁think▷|<seed:think>|<\|channel>thought)")
+_OTHER_END = re.compile(r"\[/THINK\]|◁/think▷|</seed:think>|<channel\|>")
+_ENDS_THINKING = re.compile(r"[.!?。\n]</think>\s*\Z")
 
 
 def after_thinking(text: str) -> str:
@@ -30,6 +33,13 @@ def thoughts_alone(text: str) -> str | None:
     """The reasoning without its tags, if the text is reasoning and no answer follows it."""
     if analysis := _ANALYSIS.match(text):
         return None if _OTHER_CHANNEL.search(text) else text[analysis.end() :]
-    if not THINK.match(text) or (after_thinking(text).strip() and not is_thinking(text)):
+    if other := _OTHER_THINK.match(text):
+        closed = _OTHER_END.search(text)
+        return None if closed and text[closed.end() :].strip() else text[other.end() :]
+    if not THINK.match(text):
+        # A chat template can open the tag itself, so that the text has only the closing one.
+        ends_in_tag = _ENDS_THINKING.search(text[-32:]) and "<think>" not in text
+        return text.rstrip().removesuffix("</think>") if ends_in_tag else None
+    if after_thinking(text).strip() and not is_thinking(text):
         return None
     return THINK_END.sub("", text[text.index(">") + 1 :])

@@ -24,6 +24,7 @@ MARKUP = [
     '<|tool_calls_section_begin|><|tool_call_begin|>functions.tide:0{"port": "Brest"}',
     '[TOOL_CALLS]tide[ARGS]{"port": "Brest"}',
     f"<|python_tag|>{JSON}",
+    '```tool_code\nprint(default_api.tide(port="Brest"))\n```',
     JSON,
     f"[{JSON}]",
     '{"type": "function", "name": "tide", "parameters\': {\'port\': \'Brest\'}}',
@@ -65,6 +66,10 @@ def test_a_leak_is_found_where_it_begins(markup, before):
 def test_weaker_signs_count_if_there_is_nothing_else(text):
     assert markup_start(text, request()) == 0
     assert markup_start(f"For example, {text}", request()) is None
+
+
+def test_a_harmony_call_without_its_special_tokens():
+    assert markup_start('assistantcommentary to=functions.tide json{"port": "Brest"}', request())
 
 
 @pytest.mark.parametrize("text", NO_LEAKS)

@@ -195,6 +195,44 @@ def test_deltas_that_stop_short_of_the_final_copy_are_completed(deltas):
     assert (read_responses(stream), len(sent)) == (SENTENCE, 1)
 
 
+@pytest.mark.parametrize("has_item_event", [False, True])
+def test_a_message_that_comes_only_whole_gets_its_deltas(has_item_event):
+    whole = response(SENTENCE)
+    done = {"type": "response.output_item.done", "output_index": 0, "item": whole["output"][0]}
+    body = sse(
+        {"type": "response.created", "response": response([], "in_progress")},
+        *[done] * has_item_event,
+        {"type": "response.completed", "response": whole},
+    )
+    with serving(body)[0].responses.stream(model="m", input="Go.") as stream:
+        assert read_responses(stream) == stream.get_final_response().output_text == SENTENCE
+
+
+def test_calls_in_blocks_of_one_index_are_kept_apart():
+    def call(id, arguments):
+        start = {"type": "tool_use", "id": id, "name": "tide", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": arguments}
+        return [
+            {"type": "content_block_start", "index": 0, "content_block": start},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+        ]
+
+    body = sse(
+        {"type": "message_start", "message": message([], None)},
+        *call("a", '{"n": 1}'),
+        *call("b", '{"n": 2}'),
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": "tool_use"},
+            "usage": {"output_tokens": 9},
+        },
+        {"type": "message_stop"},
+    )
+    with serving(body, sdk=anthropic.Anthropic)[0].messages.stream(**ask(max_tokens=99)) as stream:
+        assert [block.input for block in stream.get_final_message().content] == [{"n": 1}, {"n": 2}]
+
+
 def test_a_delta_that_is_lost_in_the_middle_raises():
     body = responses_stream("High ", "is at six.")
     assert lastword.unwrap(body) == SENTENCE

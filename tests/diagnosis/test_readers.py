@@ -10,6 +10,7 @@ import lastword
 from lastword.diagnosis import judge, read_body
 from lastword.dialects import DIALECTS
 from lastword.dialects.openai_chat.read import ChatReader
+from lastword.dialects.request import Route
 from tests.fuzz.mutations import ODD_VALUES
 from tests.support.wire import chat, chat_usage, chunk, function, gemini, message, response, sse
 
@@ -142,13 +143,21 @@ def mutated(events, rng):
 @pytest.mark.parametrize("name", EVENTS)
 def test_the_fast_reader_and_the_general_one_agree(name):
     rng, fast_reads = random.Random(name), 0
+    from_sdk = DIALECTS[name].request(
+        {"stream": True}, Route(headers={"x-stainless-lang": "python"})
+    )
     for _ in range(500):
         events = mutated(EVENTS[name], rng)
         fast, general = DIALECTS[name].reader(), DIALECTS[name].reader()
+        if rng.random() < 0.5:
+            fast.expect(from_sdk)
+            general.expect(from_sdk)
         for event in events:
             payload = json.dumps(event).encode()
             fast_reads += DIALECTS[name].reader().read_delta(payload) is not None
             assert fast.read(payload) == general.take(json.loads(payload)), event
+            assert fast.mended == general.mended, event
+            fast.mended = general.mended = None
         assert judge(fast) == judge(general), events
         assert (fast.cursor, fast.choices) == (general.cursor, general.choices), events
     assert fast_reads > 300 or name == "llamacpp"

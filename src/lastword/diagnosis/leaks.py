@@ -9,7 +9,9 @@ from lastword.diagnosis.text_shape import ends_sentence
 from lastword.dialects.call_markup import (
     BARE_JSON,
     BARE_PYTHON,
+    CODE_FENCE,
     OPENING,
+    RECIPIENT,
     SQUARE_TAG,
     TAG,
     UNDECIDED,
@@ -21,7 +23,7 @@ from lastword.modeltext import after_thinking
 _MOST_TRIED = 16
 """Markup that is rejected this often is the answer's subject."""
 _LINE_OF_JSON = re.compile(r'\n(?=(?:\[\s*+)?\{\s*+"(?:name|type|id|tool|function|recipient))')
-_ONLY_A_FENCE = re.compile(r"```(?:json|xml)?\s*+(?!.*```\s*\S)", re.DOTALL)
+_ONLY_A_FENCE = re.compile(r"```(?!tool_code)(?:json|xml)?\s*+(?!.*```\s*\S)", re.DOTALL)
 _CLOSER_THEN_PROSE = re.compile(r"(?:</[^<>\s]{1,40}>|\}[}\]])[.,]?\s{1,4}\w{1,24} \w{1,24} \w")
 _MAY_OPEN = re.compile(r"[<\[{`]")
 _ENOUGH_TO_TELL = 160  # characters
@@ -56,7 +58,7 @@ class _Search:
 
     def _leaks(self) -> Iterator[int]:
         text = self.text
-        for first, pattern in (("<", TAG), ("[", SQUARE_TAG)):
+        for first, pattern in (("<", TAG), ("[", SQUARE_TAG), ("=", RECIPIENT), ("`", CODE_FENCE)):
             if first in text:
                 tags = islice(pattern.finditer(text), _MOST_TRIED)
                 yield from (tag.start() for tag in tags if self._opens_call(tag))
@@ -80,7 +82,7 @@ class _Search:
         if not (names := self._names) or self._is_quoted(at) or self._is_taught(tag[0]):
             return False
         is_special_token = tag[0][1] in "|｜"
-        if at == 0 and (is_special_token or not tag[0].endswith(">") or rest[:1] in "{[<"):
+        if at == 0 and (is_special_token or tag[0].endswith(("=", '"', "]")) or rest[:1] in "{[<"):
             return True
         if rest.startswith(tuple(names)):
             return True

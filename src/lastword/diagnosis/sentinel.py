@@ -2,15 +2,14 @@
 
 from lastword.diagnosis.text_shape import ends_sentence
 from lastword.dialects.reader import Reader
-from lastword.dialects.request import Request
-from lastword.dialects.request_facts import has_tools
 
 
-def may_go_on(reader: Reader, request: Request) -> bool:
+def may_go_on(reader: Reader) -> bool:
     """Whether the answer before the sentinel leaves room for more, so that a short wait is due."""
-    if reader.problem or reader.has_final_usage or not reader.is_answer:
+    if reader.problem or not reader.is_answer:
         return False
-    return has_tools(request) or not ends_sentence("".join(reader.text[-8:]).rstrip())
+    is_finished = reader.first.calls or ends_sentence("".join(reader.text[-8:]).rstrip())
+    return not (reader.usage and is_finished)
 
 
 def adds_content(reader: Reader, payload: bytes) -> bool:

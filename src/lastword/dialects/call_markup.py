@@ -12,6 +12,10 @@ TAG = re.compile(
 """What opens a call. The tool's name, or JSON or more tags that hold the name, come next."""
 SQUARE_TAG = re.compile(r"\[TOOL_(?:CALLS|REQUEST)\]")
 """The same. A pattern with one first character is far quicker to search for."""
+RECIPIENT = re.compile(r"to=functions\.")
+"""What is left of a harmony call once the server has taken out its special tokens."""
+CODE_FENCE = re.compile(r"```tool_code\s+(?:print\()?(?:default_api\.)?")
+"""Gemini's and Gemma's call as Python, after other text."""
 
 _NAME = r"(?:name|tool|tool_name|function|recipient_name)"
 _ARGUMENTS = r"(?:arguments|parameters|args|input)"

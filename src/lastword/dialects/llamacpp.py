@@ -55,7 +55,7 @@ class NativeReader(BareTextReader):
     SHAPES = (_SHAPE,)
 
     def reason_in(self, event: Json, shape: Shape) -> Any:
-        if not event["stop"]:
+        if not event.get("stop"):
             return None
         self.model = event.get("model")
         self.first.stop_sequence = event.get("stopping_word") or None

@@ -254,8 +254,7 @@ class Holdback:
         if not (events and self._framer):
             return self._take(raw, payload, kind, before)
         for event in events:
-            its_kind = kind if event is events[-1] else FLOW
-            self._take(self._framer.encode(event), dumps(event), its_kind, before)
+            self._take(self._framer.encode(event), dumps(event), kind, before)
             before = len(self.reader.text)
 
     def _take(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
@@ -275,11 +274,7 @@ class Holdback:
 
     def _stop_or_linger(self) -> None:
         reply, reader = self.reply, self.reader
-        if (
-            reply.lingers_until is None
-            and reader.mends
-            and may_go_on(reader, reply.attempt.request)
-        ):
+        if reply.lingers_until is None and reader.mends and may_go_on(reader):
             reply.lingers_until = reply.heard_at + _LINGER
         if reply.heard_at >= (reply.lingers_until or 0):
             reply.stop = Stop.NOT_NEEDED

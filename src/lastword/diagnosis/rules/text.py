@@ -30,7 +30,9 @@ def padded_json(e: Evidence, verdict: Meaning) -> Meaning | None:
 
 
 def doubled_text(e: Evidence, verdict: Meaning) -> Meaning | None:
-    if is_doubled(e.choice.text) and (e.request is None or e.request.stream):
+    # Two parts of one body may well be alike.
+    pieces = e.choice.text
+    if is_doubled(pieces) and (len(pieces) > 2 or e.request is None or e.request.stream):
         return Meaning(Finish.ERROR, Cause.PROVIDER_ERROR)
     return None
 

@@ -81,6 +81,8 @@ class MessagesReader(Reader):
     container: Any = None
     resumption: Any = None
     _blocks: dict[Any, _Block] = field(default_factory=dict)
+    _renumbered: dict[Any, int] = field(default_factory=dict)
+    """For each index that a server has used twice, the one that its latest block has instead."""
     _call_ids: set[Any] = field(default_factory=set)
 
     @staticmethod
@@ -101,13 +103,14 @@ class MessagesReader(Reader):
         if delta.thinking:
             self.first.reasoning.append(delta.thinking)
             return FLOW
-        if delta.partial_json and (call := self.first.calls.get(event.index)):
+        call = None if self._renumbered else self.first.calls.get(event.index)
+        if delta.partial_json and call:
             call.pieces.append(delta.partial_json)
             return CALL
         return None
 
     def _take(self, event: Json) -> int:
-        index = as_key(event.get("index"))
+        index = self._index_of(event)
         match event.get("type"):
             case "content_block_delta":
                 return self._take_delta(index, as_object(event.get("delta")))
@@ -135,6 +138,20 @@ class MessagesReader(Reader):
             case _:
                 return IDLE
         return WAIT
+
+    def _index_of(self, event: Json) -> Any:
+        """Some bridges give a call the index of an earlier block, into which the SDK merges it."""
+        index = as_key(event.get("index"))
+        if event.get("type") == "content_block_start" and index in self._blocks:
+            is_call = dig(event, "content_block", "type") == "tool_use"
+            is_repeat = dig(event, "content_block", "id") == self._blocks[index].input.id
+            if is_call and not is_repeat and self.first.reason is None:
+                self._renumbered[index] = len(self._blocks)
+        if index is None or index not in self._renumbered:
+            return index
+        if self.mends:
+            self.mended = [event | {"index": self._renumbered[index]}]
+        return self._renumbered[index]
 
     def _waits_for_more(self, index: Any) -> bool:
         """Text stays open for a continuation, and a server's call goes out with its result.

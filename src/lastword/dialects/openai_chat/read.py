@@ -73,6 +73,7 @@ class ChatReader(Reader):
             delta = plain_chunk(payload).choices[0].delta
         except (ValueError, RecursionError):
             return None
+        self._has_deltas = True
         thought = delta.reasoning_content or delta.reasoning
         if delta.tool_calls:
             [fragment, *others] = delta.tool_calls

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Raw, field
 from msgspec.json import Decoder
 
+from lastword.dialects.openai_responses.missing_events import item_done, item_events, text_delta
 from lastword.dialects.problems import filtered_categories, has_error, problem_in
 from lastword.dialects.reader import (
     CALL,
@@ -98,6 +99,11 @@ class ResponsesReader(Reader):
     _text_before_item: int = 0
     _builtin_key: Any = ()
     _has_every_delta: bool = True
+    _is_for_sdk: bool = False
+    _opened_items: set[Any] = field(default_factory=set)
+    _closed_items: int = 0
+    _opened_parts: int = 0
+    """Of the latest item."""
     _copied_parts: set[Any] = field(default_factory=set)
     _compared_to: int = 0
     """How many pieces of text had come when the latest part was closed."""
@@ -112,6 +118,7 @@ class ResponsesReader(Reader):
 
     def note_request(self, request: "Request") -> None:
         self._has_every_delta = not request.starts_midway
+        self._is_for_sdk = self.mends and request.reads_only_events and self._has_every_delta
 
     def read_delta(self, payload: bytes) -> int | None:
         try:
@@ -139,6 +146,8 @@ class ResponsesReader(Reader):
         if kind is None or "response" in event:
             if not isinstance(response := event.get("response", event), dict):
                 return IDLE
+            if kind in ENDINGS and not (self._closed_items or self.first.content):
+                self._mend_items(event, objects(response.get("output")))
             self._take_response(response, kind)
             return WAIT
         if not kind.startswith("response."):
@@ -146,13 +155,16 @@ class ResponsesReader(Reader):
         key, delta = key_of(event), event.get("delta")
         if kind in ("response.output_item.added", "response.output_item.done"):
             item, done = as_object(event.get("item")), kind.endswith("done")
-            if done and item.get("type") == "message" and self._text_before_item == len(self.text):
-                for at, part in enumerate(objects(item.get("content"))):
-                    place = {"item_id": item.get("id"), "content_index": at}
-                    self._close_part(event, part.get("text"), place)
+            if not done:
+                self._opened_items.add(key)
+                self._opened_parts = 0
+            elif item.get("type") == "message" and self._text_before_item == len(self.text):
+                self._mend_item(event, key, item)
+            self._closed_items += done
             return self._take_item(key, item, done=done) if item else IDLE
+        self._opened_parts += kind == "response.content_part.added"
         if kind == "response.output_text.done":
-            self._close_part(event, event.get("text"), event)
+            self._close_part(event, event.get("text"))
         if kind in _ARGUMENT_DELTAS:
             call = choice.calls.get(key) or next(reversed(choice.calls.values()), None)
             (call or choice.calls.setdefault(key, Call())).add(delta)
@@ -171,9 +183,9 @@ class ResponsesReader(Reader):
             return WAIT
         return FLOW
 
-    def _close_part(self, event: Json, copy: Any, place: Json) -> None:
+    def _close_part(self, event: Json, copy: Any) -> None:
         """Adds the end of a part's text, if the event that closes it has more than its deltas."""
-        part = key_of(event), as_key(place.get("content_index"))
+        part = key_of(event), as_key(event.get("content_index"))
         if not isinstance(copy, str) or part in self._copied_parts:
             return
         self._copied_parts.add(part)
@@ -183,19 +195,27 @@ class ResponsesReader(Reader):
         if self._ahead == -len(missing) and missing.strip() and copy.startswith(streamed):
             self.first.say(missing)
             self._ahead = 0
-            self._deliver_late(event, missing, place)
+            if self.mends and self._has_every_delta:
+                self.mended = [text_delta(missing, event), event]
+            self.deltas_fell_short |= not self.mends
         self._compared_to = len(self.text)
 
-    def _deliver_late(self, event: Json, text: str, place: Json) -> None:
-        if not self._has_every_delta:
-            return
-        if not self.mends:
-            self.deltas_fell_short = True
-            return
-        keys = ("item_id", "output_index", "content_index", "sequence_number")
-        delta = {key: value for key, value in (event | place).items() if key in keys}
-        delta |= {"type": TEXT_DELTA, "delta": text, "logprobs": []}
-        self.mended = [*(self.mended or [event])[:-1], delta, event]
+    def _mend_item(self, event: Json, key: Any, item: Json) -> None:
+        """Gives the SDK deltas for a message that came with none."""
+        is_open = key in self._opened_items
+        if self._is_for_sdk and _text_of(item) and (is_open or key == len(self._opened_items)):
+            parts = self._opened_parts if is_open else 0
+            self.mended = [*item_events(item, event, is_open=is_open, open_parts=parts), event]
+            self._opened_items.add(key)
+
+    def _mend_items(self, event: Json, output: list[Json]) -> None:
+        """Gives the SDK events for an answer that came only in the stream's last one."""
+        if self._is_for_sdk and output and not self._opened_items:
+            self.mended = []
+            for index, item in enumerate(output):
+                place = {"output_index": index, "sequence_number": event.get("sequence_number")}
+                self.mended += [*item_events(item, place, is_open=False), item_done(item, place)]
+            self.mended.append(event)
 
     def _take_response(self, response: Json, kind: str | None) -> None:
         choice = self.first
@@ -246,6 +266,7 @@ class ResponsesReader(Reader):
             elif len(choice.text) == self._text_before_item and not choice.refusal:
                 for part in objects(item.get("content")):
                     _ = choice.say(part.get("text")) or choice.refuse(part.get("refusal"))
+                self._compared_to = len(choice.text)
             if done and item.get("status") == "incomplete":
                 choice.hint("incomplete")
             return WAIT
@@ -272,6 +293,8 @@ class ResponsesReader(Reader):
         calls, id = self.first.calls, item.get("call_id")
         if key is None:
             key = as_key(id)
+        if not done and (known := calls.get(key)) and id and known.id and known.id != id:
+            calls["earlier", len(calls)] = calls.pop(key)  # Some servers use one index for all.
         call = calls.get(key) or calls.setdefault(key, Call())
         call.id, call.name = id or call.id, item.get("name") or call.name
         call.free_text = item.get("type") == "custom_tool_call"
