@@ -260,8 +260,9 @@ def _unused_key(choice: Choice) -> int:
 
 def _take_call(call: Call, entry: Json) -> None:
     function = as_object(entry.get("function") or entry.get("custom"))
-    call.id = call.id or entry.get("id")
-    call.name = call.name or function.get("name")
+    id, name = entry.get("id"), function.get("name")
+    if id or name:
+        call.id, call.name = call.id or id, call.name or name
     call.free_text |= bool(entry.get("custom"))
     call.add(function.get("input" if call.free_text else "arguments"))
 
