@@ -79,7 +79,7 @@ class ChatReader(Reader):
             [fragment, *others] = delta.tool_calls
             call = self.first.calls.get(fragment.index)
             is_alone = not (others or delta.content or thought or self._renumbered)
-            if call and is_alone and not call.free_text:
+            if call and is_alone and fragment.function.arguments and not call.free_text:
                 call.pieces.append(fragment.function.arguments)
                 return CALL
         elif not thought:
