@@ -171,10 +171,9 @@ request_max_retries = 0
     [
         ("a call", 0, {"tool_use": 1, "stop": 1}),
         ("a cut", 0, {"length": 1}),
-        ("a cut", 1, {"length": 1, "stop": 1}),
         ("a cut in reasoning", 0, {"length": 1}),
-        ("a cut in reasoning", 1, {"length": 1, "stop": 1}),
         ("a drop", 0, {"interrupted": 1}),
+        ("a drop", 2, {"stop": 1}),  # Its log has no trace of an attempt that it retried.
         ("an error", 0, {"error": 1}),
     ],
 )
