@@ -75,9 +75,13 @@ def draw_list(rng, number):
         truth = {"people": [{"name": name, "town": town} for name, town in pairs]}
         return Task(f"List everyone in order, as JSON on one line. {said}", schema, truth)
     items = [{"name": name, "count": rng.randint(2, 99)} for name in rng.sample(THINGS, 5)]
-    said = ", ".join(f"{item['count']} x {item['name']}" for item in items)
+    said = ", ".join(f"{item['name']} {item['count']}" for item in items)
     schema = record(items=array(record(name="string", count="integer")))
-    return Task(f"Extract every item as JSON on one line: {said}.", schema, {"items": items})
+    return Task(
+        f"Extract every item as JSON with name and count, on one line: {said}.",
+        schema,
+        {"items": items},
+    )
 
 
 def draw_file(rng, number):

@@ -6,8 +6,11 @@ from collections import Counter
 
 import pytest
 
+from lastword.ending import Ending, Finish, ToolCall
 from lastword.repair.seams import structured
 from lastword.repair.seams.base import Cut, Means
+from lastword.repair.seams.calls import BegunCall
+from lastword.repair.seams.structured.arguments import RestOfCall
 from lastword.testing.parts import second_document
 from tests.support.documents import any_spelling, draw_value, draw_words, pieces_of
 
@@ -137,3 +140,91 @@ def test_the_result_is_the_exact_value_or_none(fault):
         outcomes[joined is not None] += 1
     if fault in ("reformat", "restart", "start earlier"):
         assert outcomes[True] > 0.75 * SEEDS
+
+
+def replying(*replies):
+    """A model that gives these replies, and then the last one again."""
+    left = list(replies)
+    return lambda truth, chosen: left.pop(0) if left[1:] else left[0]
+
+
+STEPS = "1. Close the inlet valve.\n2. Drain the tank into the pit.\n3. Undo the four lid bolts.\n"
+LAST_STEPS = "4. Replace the rubber seal.\n5. Refill and check for leaks."
+CUT_STEPS = json.dumps({"content": "How to change the seal, step by step, " * 6 + "\n" + STEPS})[
+    :-2
+]
+LONG_LIST = json.dumps({"items": RECORDS[:6]})[:-2] + ", "
+OVERLAP, NEXT = json.dumps(RECORDS[5]), json.dumps(RECORDS[6])
+
+
+def content(text):
+    return json.dumps({"content": "3. Undo the four lid bolts.\n" + text})
+
+
+@pytest.mark.parametrize(
+    ("cut", "sound", "unsound"),
+    [
+        pytest.param('{"name": "ro', '{"name": "rope"}', '{"name": "ro"}', id="half a word"),
+        pytest.param('{"count": 1', '{"count": 12}', '{"count": 2}', id="another number"),
+        pytest.param('["a\\u00', '["aé"]', '["a潮"]', id="half an escape"),
+        pytest.param('["\\ud83d', '["😀"]', '["x"]', id="half a pair"),
+        *(
+            pytest.param(LONG_LIST, f'{{"items": [{OVERLAP}, {NEXT}], "count": 7}}', reply, id=name)
+            for name, reply in {
+                "no overlap": f'{{"items": [{NEXT}]}}',
+                "nothing new": f'{{"items": [{OVERLAP}]}}',
+                "a count of the part": f'{{"items": [{OVERLAP}, {NEXT}], "count": 2}}',
+                "the same, put first": f'{{"count": 2, "items": [{OVERLAP}, {NEXT}]}}',
+                "the key again": f'{{"items": [{OVERLAP}, {NEXT}], "items": []}}',
+                "a key twice": f'{{"items": [{OVERLAP}, {{"a": 1, "a": 2}}]}}',
+                "never closed": f'{{"items": [{OVERLAP}, {NEXT}]',
+                "another document": f'{{"items": [{OVERLAP}, {NEXT}]}}\n{{"items": []}}',
+                "a remark": f'{{"items": [{OVERLAP}, {NEXT}]}} Shall I go on?',
+            }.items()
+        ),
+        *(
+            pytest.param(CUT_STEPS, content(LAST_STEPS), content(text), id=name)
+            for name, text in {
+                "a step skipped": "5. Refill and check for leaks.",
+                "earlier lines": STEPS + LAST_STEPS,
+                "a placeholder": "4. Replace the rubber seal.\n[rest of the steps omitted]",
+            }.items()
+        ),
+    ],
+)
+def test_a_reply_that_is_not_the_rest_is_refused(cut, sound, unsound):
+    if cut == '{"name": "ro':  # Only a model that is shown the half word would copy it.
+        unsound = replying('{"name": "lamp"}', unsound)
+    model = replying(unsound) if isinstance(unsound, str) else unsound
+    assert finish(cut, len(cut), model, live=len(cut) < 20, schema={}) is None
+    joined = finish(cut, len(cut), replying(sound), schema={})
+    assert joined.startswith(cut) and json.loads(joined)
+
+
+def test_a_run_of_equal_items_is_never_miscounted():
+    truth = json.dumps({"name": "depths along the quay, in metres", "depths": [7, *[0] * 120, 3]})
+    for at in range(60, len(truth), 41):
+        assert finish(truth, at, schema={}) == truth
+        short = replying(json.dumps({"depths": [0, 0, 0, 3]}))
+        assert finish(truth, at, short, schema={}) is None
+
+
+def test_an_equal_item_straight_after_the_cut_is_confirmed_from_one_item_earlier():
+    truth = json.dumps([*RECORDS[:6], RECORDS[2], *RECORDS[6:]])
+    assert finish(truth, len(json.dumps(RECORDS[:6])) + 1) == truth
+
+
+def test_the_rest_of_a_call_spread_over_two_calls_is_refused():
+    begun = [BegunCall("write", '{"path": "a.md", ' + CUT_STEPS[1:])]
+
+    def joins(*paths):
+        document = structured.document_in(Cut(begun[0].text, schema={}), tool="write")
+        seam = RestOfCall(begun, 0, structured.choose(document, Means({"parts"})))
+        texts = [content(LAST_STEPS), '{"content": "6. Done."}']
+        texts = [f'{{"path": "{path}", {text[1:]}' for path, text in zip(paths, texts, strict=True)]
+        calls = tuple(ToolCall("id", "write", json.loads(text), text) for text in texts)
+        joined = seam.join(Ending(Finish.TOOL_USE, tool_calls=calls)).tool_calls
+        return seam.joined and len({call.id for call in joined}) == 2
+
+    assert joins("a.md", "b.md")
+    assert not joins("a.md", "a.md")

@@ -14,7 +14,7 @@ from lastword.repair.seams.structured.wording import (
     MADE_CALLS,
 )
 
-_LEFT_EMPTY = re.compile(r'Leave the fields up to (".*?") empty')
+_LEFT_EMPTY = re.compile(r'Leave (".*?") and all before it ')
 _EMPTY = {'"': '""', "]": "[]", "}": "{}"}
 _SHORT = 120
 _RECORD_SIZE = 6
@@ -53,6 +53,7 @@ def second_document(text: str, said: str, instruction: str) -> str | None:
     head = "".join(_opening(text, frame) for frame in outer) + _opening(text, inner)
     if scanner.expects is Expect.COMMA_OR_CLOSE:
         head = head.removesuffix(", ")
+        at += head.endswith("{") and text[at] == ","
     return "```json\n" * ("```" in text[:start]) + head + '"' * scanner.in_string + text[at:]
 
 

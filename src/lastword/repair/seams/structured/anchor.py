@@ -15,8 +15,8 @@ from lastword.repair.seams.structured.place import Place
 
 _USUAL_COST = 240  # characters that are written twice
 _LONGEST_OVERLAP = 64  # items
-_SHORT_MEMBER = 160
-_MAP_SIZE = 6  # members, from which an object is more like a list than a record
+_SHORTEST_RECORD = 80  # characters, below which the whole document is asked for again
+MAP_SIZE = 6  # members, from which an object is more like a list than a record
 _SHORTEST_STRING = 24
 _QUOTED_LETTERS = 12
 _LONG_LINE = 160
@@ -108,7 +108,7 @@ def _anchors(place: Place, scanner: Scanner, affordable: int, earlier: bool) -> 
             anchor = _members(place, frame, depth, affordable)
             if _is_first(place, frame.children[-1].start, anchor.end, search_from):
                 records.append(anchor)
-                if len(frame.children) >= _MAP_SIZE and anchor.quote:
+                if len(frame.children) >= MAP_SIZE:
                     yield anchor
         elif frame.children:
             has_siblings = True
@@ -121,7 +121,7 @@ def _anchors(place: Place, scanner: Scanner, affordable: int, earlier: bool) -> 
         quote = _quote(string_of(place, scanner))
         if quote and _is_first(place, start, end, 0 if has_siblings else None):
             yield Anchor(Level.STRING, len(scanner.frames) - 1, end, quote)
-    yield from (record for record in records if record.end - place.start > _SHORT_MEMBER // 2)
+    yield from (record for record in records if record.end - place.start > _SHORTEST_RECORD)
 
 
 def _is_first(place: Place, start: int, end: int, search_from: int | None) -> bool:
@@ -130,7 +130,7 @@ def _is_first(place: Place, start: int, end: int, search_from: int | None) -> bo
 
 def _members(place: Place, frame: Frame, depth: int, affordable: int) -> Anchor:
     start, end, _ = frame.children[-1]
-    is_short = end - start <= min(_SHORT_MEMBER, affordable)
+    is_short = end - start <= affordable * 3 // 4
     return Anchor(Level.MEMBERS, depth, end, place.text[start:end] if is_short else "")
 
 

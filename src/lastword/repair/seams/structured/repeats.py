@@ -11,16 +11,17 @@ class Repeats:
     """It owns the latest run of new items, or lines, that were all there before the cut.
 
     A run is judged by the earlier entries: it is a copy if it repeats more of them in a row than
-    they ever repeated themselves. A lost model writes one straight after the overlap, or last.
+    they ever repeated themselves. A lost model writes one straight after the overlap, or last, or
+    goes back to the beginning.
     """
 
-    def __init__(
-        self, earlier: list[str], *, least_at_seam: int = 1, least_at_end: int = 1
-    ) -> None:
+    def __init__(self, earlier: list[str], *, least_at_seam: int = 1, are_lines: bool = False):
+        """Lines are judged more leniently, since programs and manuals repeat whole passages."""
         self.found = False
         self._earlier = earlier
         self._known = set(earlier)
-        self._least_at_seam, self._least_at_end = least_at_seam, least_at_end
+        self._least_at_seam = least_at_seam
+        self._are_lines = are_lines
         self._run: list[str] = []
         self._at_seam = True
 
@@ -34,20 +35,21 @@ class Repeats:
             self._run.append(entry)
             if len(self._run) < _LONG_RUN:
                 return
-        self._judge(len(self._run) >= _LONG_RUN)
+        self._judge(len(self._run) >= _LONG_RUN and not self._are_lines)
 
     def end(self) -> None:
         run = self._run
-        tells = len(run) > 1 or (len(run) >= self._least_at_end and len(run[0]) >= _TELLING_SIZE)
-        self._judge(tells)
+        is_telling = bool(run) and len(run[0]) >= _TELLING_SIZE and not self._are_lines
+        self._judge(len(run) > 1 or is_telling)
 
     def _judge(self, is_suspect: bool) -> None:
         is_suspect |= self._at_seam and len(self._run) >= self._least_at_seam
         run, self._run, self._at_seam = self._run, [], False
         if run and (size := self._pattern_size):
             restarts = len(run) > size and run[: size + 1] == self._earlier[: size + 1]
-            copies = is_suspect and not self._patterns.isdisjoint(_stretches(run, size))
-            self.found |= restarts or copies
+            is_long_enough = size == 1 or not self._are_lines or len(run) > size + 1
+            copies = not self._patterns.isdisjoint(_stretches(run, size))
+            self.found |= restarts or (is_suspect and is_long_enough and copies)
 
     @cached_property
     def _pattern_size(self) -> int | None:

@@ -1,16 +1,25 @@
-"""The rest of a long string that was cut, which gets the checks that prose gets."""
+"""The rest of a long string that was cut.
+
+Near the seam it gets all the checks that prose gets. Further on, a file changes its shape as it
+likes, so it is only watched for earlier lines that come again, and for remarks and placeholders.
+"""
 
 import json
 import re
 
 from lastword.jsonscan import unescaped
-from lastword.repair.seams import landmarks
+from lastword.repair.seams import asides, landmarks
 from lastword.repair.seams.rest import Rest
 from lastword.repair.seams.structured.place import characters
 from lastword.repair.seams.structured.repeats import Repeats
 
 _CONTEXT = 8000  # characters before the cut that the checks of prose see
+_NEAR = 400  # characters after it
+
 _ESCAPED_LETTER = re.compile(r"\\u(?!00[0-7])")
+_PASSAGE = re.compile(r"[^\n]{0,400}\n|[^\n]{400}")
+_WORDED = re.compile(r"\w")  # Unlike a rule or a bracket, which comes again all the time.
+_PIECE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 class RestOfString:
@@ -21,47 +30,68 @@ class RestOfString:
         is_file = bool(lines) and len(before) <= _CONTEXT
         # A line that is taken from the prompt may well end before its source does.
         self._prose = Rest(_context(before), prompt if is_file else "", new_turn=new_turn)
+        self._known = (before, prompt) if new_turn else None
+        self._checked = 0
+        self._unchecked = ""
+        self._has_aside = False
         self._line = [line]
-        earlier = [line for line in map(str.strip, lines) if line] if new_turn else []
-        self._repeats = Repeats(earlier, least_at_end=2)
+        earlier = list(filter(_WORDED.search, map(str.strip, lines))) if new_turn else []
+        self._repeats = Repeats(earlier, are_lines=True)
         self._waiting: list[str] = []
         self._escapes_letters = False
         self._rest_of_escape = ""
 
     @property
     def failed(self) -> bool:
-        return self._prose.flaw is not None or self._repeats.found
+        return self._prose.flaw is not None or self._repeats.found or self._has_aside
 
     def feed(self, text: str, *, had: int = 0) -> str:
         """Takes and returns text as JSON spells it. `had` is the length of a cut escape in it."""
         self._escapes_letters |= bool(_ESCAPED_LETTER.search(text))
         if had:
             self._rest_of_escape = characters(text[:12])[0][had:]
-        return self._pass(self._prose.feed(unescaped(text)))
+        passed = []
+        for piece in _PIECE.findall(unescaped(text)):
+            self._unchecked += piece
+            if self._checked < _NEAR:
+                passed.append(self._take(len(self._prose.feed(piece))))
+            elif passages := _PASSAGE.findall(self._unchecked):
+                passed += (self._take_far(len(passage)) for passage in passages)
+        return "".join(passed)
 
     def finish(self, whole: bool) -> str:
-        passed = self._pass(self._prose.finish(whole))
+        if self._checked < _NEAR:
+            passed = self._take(len(self._prose.finish(whole)))
+        else:
+            passed = self._take_far(len(self._unchecked))
         if not whole:
             return passed
         self._end_line()
         self._repeats.end()
         return passed + self._spelt(self._waiting)
 
-    def _pass(self, text: str) -> str:
+    def _take_far(self, size: int) -> str:
+        if self._known and asides.aside_in(self._unchecked[:size].rstrip(), *self._known):
+            self._has_aside = True
+        return self._take(size)
+
+    def _take(self, size: int) -> str:
+        text, self._unchecked = self._unchecked[:size], self._unchecked[size:]
+        self._checked += size
         passed: list[str] = []
-        for piece in re.findall(r"[^\n]*\n|[^\n]+", text):
+        for piece in _PIECE.findall(text):
             self._line.append(piece)
             self._waiting.append(piece)
             if piece.endswith("\n"):
                 self._end_line()
-            if not (self._repeats.holds or self._repeats.found):
+            if not (self._repeats.holds or self.failed):
                 passed += self._waiting
                 self._waiting = []
         return self._spelt(passed)
 
     def _end_line(self) -> None:
         line, self._line = "".join(self._line).strip(), []
-        if line:
+        if _WORDED.search(line):
             self._repeats.add(line)
 
     def _spelt(self, pieces: list[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lastword.jsonscan import Frame, Scanner
 from lastword.jsontext import Json
 from lastword.modeltext import after_thinking
-from lastword.repair.seams.structured.anchor import Anchor, Level
+from lastword.repair.seams.structured.anchor import MAP_SIZE, Anchor, Level
 from lastword.repair.seams.structured.place import Place
 
 MADE_CALLS = "You have made these calls. Do not make them again:\n"
@@ -53,7 +53,10 @@ def _start(anchor: Anchor, name: str, frame: Frame) -> str:
     if anchor.level is Level.STRING:
         start = f"{name} must start with this text, unchanged, followed by all that comes "
     elif anchor.level is Level.MEMBERS and not anchor.quote:
-        return f"Leave the fields up to {_quoted(frame.children[-1].key)} empty, and go on."
+        last = _quoted(frame.children[-1].key)
+        # A schema makes the model write each of a record's fields.
+        what = "out" if len(frame.children) >= MAP_SIZE else "empty"
+        return f"Leave {last} and all before it {what}, and go on with the next field."
     elif anchor.count > 1:
         start = f"Start {name} with this run of entries, unchanged, followed by all that come "
     else:
