@@ -113,6 +113,7 @@ def killed_in_mid_answer(folder, replicas, times, away=0.0):
                     if len(pieces) == at:
                         for victim in [server for server in servers if server.is_answering]:
                             victim.process.kill()
+                            victim.process.wait()
                             restart = pool.submit(lambda v=victim: (time.sleep(away), v.start()))
                 result = "uncut" if "".join(pieces) == "".join(uncut[task]) else "other text"
             except openai.APIError as error:
