@@ -89,7 +89,9 @@ def _ways(cut: Cut, means: Means, place: Place, drops_format: bool) -> Iterator[
     ways: list[Way] = ["prefill"] * (1 if cut.schema is None or drops_format else 2)
     ways += ["parts"] * len(_tries(cut, means, place))
     is_likely = cut.delivered and (is_short or means.deterministic)
-    ways.insert(0 if is_likely and is_short else ways.index("parts") if is_likely else 9, "replay")
+    # After a prefill a format no longer steers the model as it did. A replay gives the uncut text.
+    is_best = is_likely and (is_short or cut.schema is not None)
+    ways.insert(0 if is_best else ways.index("parts") if is_likely else 9, "replay")
     return (way for way in ways if way in means.ways)
 
 
