@@ -100,13 +100,18 @@ class _Reader:
                 self._results.put(error)
 
 
+def _pieces_of(drive: GuardedCall) -> Iterator[bytes]:
+    while data := finish(drive.read()):
+        yield data
+
+
 class Body(io.RawIOBase):
     """The caller's end of a drive, as a file and as urllib3's `stream`. Collecting it closes it."""
 
     def __init__(self, drive: GuardedCall) -> None:
         self._drive = drive
         self._unread = memoryview(b"")
-        self._is_busy = False
+        self.pieces = _pieces_of(drive)
 
     def readable(self) -> bool:
         return True
@@ -120,27 +125,21 @@ class Body(io.RawIOBase):
         return b"".join(self.stream()) if amt is None or amt < 0 else self._take(amt)
 
     def stream(self, amt: int | None = None, decode_content: bool | None = None) -> Iterator[bytes]:
-        while data := self._take(amt):
+        while (amt or self._unread) and (data := self._take(amt)):
+            yield data
+        for data in self.pieces:  # Not `yield from`, which would close them with this.
             yield data
 
     def _take(self, most: int | None) -> bytes:
-        if not self._unread:
-            self._is_busy = True
-            try:
-                data = finish(self._drive.read())
-            finally:
-                self._is_busy = False
-            if most is None:
-                return data
-            self._unread = memoryview(data)
+        self._unread = self._unread or memoryview(next(self.pieces, b""))
         taken = self._unread[:most]
         self._unread = self._unread[len(taken) :]
         return bytes(taken)
 
     def close(self) -> None:
         upstream = self._drive.upstream
-        if self._is_busy and isinstance(upstream, BlockingOutgoing):  # In another thread.
-            self._drive.leave()
+        if getattr(self.pieces, "gi_running", False) and isinstance(upstream, BlockingOutgoing):
+            self._drive.leave()  # Another thread is reading, and will close it when it wakes.
             upstream.interrupt()
         elif not self.closed:
             finish(self._drive.close())

@@ -259,7 +259,7 @@ class _SyncStream:
 
     def __iter__(self) -> Iterator[bytes]:
         with self._body as body:
-            yield from body.stream()
+            yield from body.pieces
 
     def close(self) -> None:
         self._body.close()
