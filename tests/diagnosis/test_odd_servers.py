@@ -314,3 +314,13 @@ def test_a_torn_event_on_an_unknown_route_raises_and_is_not_sent_again(body):
         with pytest.raises(lastword.Interrupted):
             client.post("http://127.0.0.1:9/ask", json=ask(stream=True))
     assert len(sent) == 1
+
+
+def test_a_cut_stream_of_coheres_first_api_raises_under_its_real_content_type():
+    events = [{"event_type": "stream-start"}, {"event_type": "text-generation", "text": "High"}]
+    body = "".join(json.dumps(event) + "\n" for event in events)
+    headers = {"content-type": "application/stream+json"}
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=body))
+    client = lastword.http_client(transport=transport, max_requests=1)
+    with pytest.raises(lastword.Interrupted):
+        client.post("http://127.0.0.1:9/v1/chat", json={"message": "Go.", "stream": True})

@@ -23,7 +23,8 @@ def is_foreign(reply: Reply, stream_type: str) -> bool:
     if not reply.attempt.request.by_body_only or reply.attempt.is_repair:
         return False
     kind = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return kind not in ("", "application/json", "text/event-stream", stream_type)
+    plausible = ("", "application/json", "application/stream+json", "text/event-stream")
+    return kind not in (*plausible, stream_type)
 
 
 def is_from_gateway(reply: Reply) -> bool:
