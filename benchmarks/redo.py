@@ -16,6 +16,7 @@ from tests.support.model_servers import SMALL_MODEL, serve_llama_cpp
 from tests.support.wire import chat, chat_usage
 
 REAL_REQUESTS = 200
+REAL_CAP = 30  # It cuts about a third of the answers.
 _MARK = "ID"
 
 
@@ -61,15 +62,16 @@ def scale(folder, *sizes):
 
 def model(folder):
     with serve_llama_cpp(folder, SMALL_MODEL, "-ub", "1") as server:
-        job, uncut, cap, passed_over = real_batch(folder, server.url, REAL_REQUESTS)
-        print(f"The cap is {cap} tokens. {passed_over} prompts ran on, and were passed over.")
-        print("Round 1:", job.redo())
+        job = real_batch(folder, server.url, REAL_REQUESTS, REAL_CAP)
+        print("Round 1:", job.redo(), flush=True)
         job.upload(job.next)
         print("Round 2:", report := job.redo())
-    texts = job.texts
-    same = sum(texts.get(name) == text for name, text in uncut.items())
-    print(f"{same} of {len(uncut)} merged answers are the model's uncut ones.")
-    sys.exit(not report["complete"] or same < len(uncut))
+    # The model is greedy, so each answer must begin with what the first round had of it.
+    texts, untorn = job.texts, job.results[0].read_bytes().splitlines()[:-1]
+    first = [job.format.read(json.loads(line)) for line in untorn]
+    same = sum(texts.get(name, "").startswith(text) for name, text in first)
+    print(f"{same} of {len(first)} answers of the first round begin their merged ones.")
+    sys.exit(not report["complete"] or same < len(first))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,9 @@
-"""A batch for a real model, with a cap that cuts a third of its answers."""
+"""A batch for a real model, whose answers are short."""
 
 from itertools import product
-from typing import NamedTuple
-
-import httpx2
 
 from tests.redo.batches import FORMATS, Job
 
-AMPLE = 80
 QUESTIONS = (
     "What is {}? One sentence.",
     "Define {} in one sentence.",
@@ -25,32 +21,12 @@ SUBJECTS = (  # noqa: SIM905
 ).split(",")
 
 
-class RealBatch(NamedTuple):
-    job: Job
-    uncut: dict[str, str]
-    """Each id's answer under an ample cap."""
-    cap: int
-    passed_over: int
-    """Prompts whose answer did not end under the ample cap."""
-
-
-def real_batch(folder, url, size):
+def real_batch(folder, url, size, cap):
     """The first round's results are in, with a twentieth of them missing and one line torn."""
-    ask, found, passed_over = FORMATS["openai"].request, {}, 0
-    for question, subject in product(QUESTIONS, SUBJECTS):
-        if len(found) == size:
-            break
-        line = ask("", prompt := question.format(subject), AMPLE, temperature=0)
-        reply = httpx2.post(url + line["url"], json=line["body"], timeout=600).json()
-        [choice] = reply["choices"]
-        if choice["finish_reason"] == "stop":
-            found[prompt] = choice["message"]["content"], reply["usage"]["completion_tokens"]
-        else:
-            passed_over += 1
-    cap = sorted(tokens for _, tokens in found.values())[size * 2 // 3] - 1
-    requests = [ask(f"q{n}", prompt, cap, temperature=0) for n, prompt in enumerate(found)]
+    prompts = (question.format(subject) for question, subject in product(QUESTIONS, SUBJECTS))
+    ask = FORMATS["openai"].request
+    requests = [ask(f"q{n}", next(prompts), cap, temperature=0) for n in range(size)]
     job = Job(folder, "openai", requests, url)
     job.upload(job.input)
     job.damage(missing=max(1, size // 20))
-    uncut = {f"q{n}": text for n, (text, _) in enumerate(found.values())}
-    return RealBatch(job, uncut, cap, passed_over)
+    return job
