@@ -299,7 +299,9 @@ def test_the_earlier_shape_of_an_interaction():
     assert lastword.unwrap(body) == SENTENCE
 
 
-@pytest.mark.parametrize("body", [b"da", b'data: {"id": "c', b"data: hello", b'data: {"a": 1}'])
+@pytest.mark.parametrize(
+    "body", [b"da", b'{"id": "c', b'data: {"id": "c', b"data: hello", b'data: {"a": 1}']
+)
 def test_a_torn_event_on_an_unknown_route_raises_and_is_not_sent_again(body):
     sent = []
 

@@ -75,7 +75,7 @@ class Reply(Struct, eq=False):
     stop: Stop | None = None
     loop_period: int | None = None
     was_torn: bool = False
-    """The body ended cleanly, in the middle of a server-sent event of JSON."""
+    """The body ended cleanly, in the middle of an event."""
     lingers_until: float | None = None
     """The sentinel has come, and until this time the response is read in case more follows."""
 

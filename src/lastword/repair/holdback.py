@@ -16,8 +16,8 @@ from lastword.diagnosis import (
 )
 from lastword.dialects.reader import CALL, FLOW, IDLE, LAST, WAIT
 from lastword.errors import LimitExceeded
-from lastword.framing import DONE, Frame, Framer, JsonLines, framer_for
-from lastword.jsontext import dumps
+from lastword.framing import DONE, AwsEventStream, Frame, Framer, JsonLines, framer_for
+from lastword.jsontext import dumps, is_unclosed
 from lastword.limits import Limits
 from lastword.policy import Policy
 from lastword.repair.attempt import Reply, Stop, written_by
@@ -212,11 +212,15 @@ class Holdback:
             # Whatever follows the sentinel is passed on unread.
             self._hold(framer.take_pending(), b"")
             return
+        self.reply.was_torn = (
+            not broke and isinstance(framer, AwsEventStream) and bool(framer.pending)
+        )
         for raw, payload in frames + framer.close():
             before = len(reader.text)
             kind = reader.read_last(payload) if payload else IDLE
             if kind is None or not payload:
-                self.reply.was_torn = not broke and _TORN_EVENT.match(raw) is not None
+                is_torn_line = raw.startswith(b"{") and is_unclosed(raw)
+                self.reply.was_torn |= not broke and bool(is_torn_line or _TORN_EVENT.match(raw))
             if kind is None and reader.is_answer:
                 continue
             # A client acts only on an event that is terminated.
