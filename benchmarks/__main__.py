@@ -18,6 +18,7 @@ BENCHMARKS = {
     "redo": [["bash", ".ci/setup.d/20-models.sh"]],
     "gateway": [["bash", "benchmarks/gateway/setup.sh"]],
     "survival": [],
+    "parts": [[*PYTHON, "benchmarks.models"]],
     "seams": [[*PYTHON, "benchmarks.models"]],
 }
 

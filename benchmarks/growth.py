@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import tracemalloc
 from functools import partial
 from itertools import count
@@ -15,6 +16,8 @@ from lastword.repair import memory
 from lastword.testing import FakeProvider
 from tests.support import sdks
 
+_PART = 256_000
+
 
 def _guarded_post(responses, *, stream=True, prompt="Go."):
     """A job that makes one guarded call, whose attempts get these lists of reads."""
@@ -22,7 +25,7 @@ def _guarded_post(responses, *, stream=True, prompt="Go."):
     return _replayed("/v1/chat/completions", request, lambda _, number: responses[number])
 
 
-def _replayed(path, request, reads_for):
+def _replayed(path, request, reads_for, policy=None):
     """`reads_for` is asked once for each attempt, with its request and its number."""
     recorded = []
 
@@ -35,7 +38,7 @@ def _replayed(path, request, reads_for):
             return httpx2.Response(200, content=iter(recorded[number]))
 
         memory.forget()  # So that each run sends the same probes.
-        client = lastword.http_client(transport=httpx2.MockTransport(respond))
+        client = lastword.http_client(policy, transport=httpx2.MockTransport(respond))
         with client.stream("POST", f"http://127.0.0.1{path}", json=request) as response:
             assert sum(map(len, response.iter_bytes()))
 
@@ -58,6 +61,30 @@ def _repaired(route, tokens):
     return _replayed(f"{asked.path}?{asked.query}", asked.json, reads_for)
 
 
+def _in_parts(size, kind):
+    """A list, or one string, of `size` bytes from a model that writes 64,000 tokens at most."""
+    line = (
+        '{{"id": {:7}, "name": "a tuber, boxed"}}, ' if kind == "list" else "Bed {:7} was dug.\\n"
+    )
+    opening, ending = ('{"a": [', "0]}") if kind == "list" else ('{"a": "', '"}')
+    width = len(line.format(0))
+
+    def reads_for(sent, number):
+        asked = json.loads(sent.content)["messages"][-1]["content"]
+        start = int(re.search(r"\d+", asked.partition("\n")[2])[0]) if number else 0
+        end = min(start + _PART // width + 1, size // width)
+        text = opening + "".join(map(line.format, range(start, end))) + ending
+        body = json.loads(streams.openai_body([text[:_PART]])[0])
+        body["choices"][0]["finish_reason"] = "length" if len(text) > _PART else "stop"
+        body["usage"] = {"completion_tokens": len(text[:_PART]) // 4}
+        return [json.dumps(body).encode()]
+
+    request = {"messages": [{"role": "user", "content": "Go."}], "max_tokens": _PART // 4}
+    request["response_format"] = {"type": "json_object"}
+    policy = lastword.Policy(seams={"parts"}, on_length="continue", max_repair_tokens=size)
+    return _replayed("/v1/chat/completions", request, reads_for, policy)
+
+
 def _growing_jobs(size):
     """The jobs at one size: a tenth of what their names say, or all of it."""
     text = streams.openai_stream(streams.tokens(100_000 // size))
@@ -77,6 +104,8 @@ def _growing_jobs(size):
             [short], stream=False, prompt="word " * (1_000_000 // size)
         ),
         "guard, a cut call of 1 MB resent": _guarded_post([call[:-3], call]),
+        "guard, a list of 10 MB in parts": _in_parts(10_000_000 // size, "list"),
+        "guard, a string of 10 MB in parts": _in_parts(10_000_000 // size, "string"),
         "diagnose, 100,000 chunks": partial(lastword.diagnose, b"".join(text)),
         "diagnose, 50,000 chunks, cut": partial(lastword.diagnose, b"".join(cut)),
         "tool_calls, 1 MB": partial(lastword.tool_calls, b"".join(call)),

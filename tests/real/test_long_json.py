@@ -14,17 +14,17 @@ from tests.support.model_servers import llama_cpp  # noqa: F401
 pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 
 LIMIT = 48
-TEXT = {"type": "string", "maxLength": 24}
-ENTRY = {
+PROMPT = "Write these as JSON: 4 apples, 7 pears, 2 plums, 9 lemons, 5 figs, 3 limes."
+ITEM = {
     "type": "object",
-    "properties": {"name": TEXT, "colour": TEXT, "legs": {"enum": [0, 2, 4, 6, 8]}},
-    "required": ["name", "colour", "legs"],
+    "properties": {"name": {"type": "string"}, "count": {"type": "integer"}},
+    "required": ["name", "count"],
     "additionalProperties": False,
 }
 SCHEMA = {
     "type": "object",
-    "properties": {"animals": {"type": "array", "items": ENTRY, "minItems": 5, "maxItems": 5}},
-    "required": ["animals"],
+    "properties": {"items": {"type": "array", "items": ITEM, "minItems": 6, "maxItems": 6}},
+    "required": ["items"],
     "additionalProperties": False,
 }
 
@@ -49,8 +49,8 @@ def limited_client(url):
 def ask(client, cap, stream):
     reply = client.chat.completions.create(
         model="smol",
-        messages=[{"role": "user", "content": "Describe a cat, hen, ant, cow and eel as JSON."}],
-        response_format={"type": "json_schema", "json_schema": {"name": "zoo", "schema": SCHEMA}},
+        messages=[{"role": "user", "content": PROMPT}],
+        response_format={"type": "json_schema", "json_schema": {"name": "fruit", "schema": SCHEMA}},
         max_tokens=cap,
         temperature=0,
         stream=stream,
@@ -71,6 +71,6 @@ def test_json_under_a_hard_limit_equals_the_uncut_one(llama_cpp, uncut, stream):
     memory.forget()
     with limited_client(llama_cpp.url) as client, lastword.capture() as endings:
         assert json.loads(ask(client, LIMIT, stream)) == uncut
-    attempts = endings[-1].attempts
+    attempts = endings[-1].record.attempts
     assert attempts[-1].action == "prefill"
     assert sum(attempt.finish == "length" for attempt in attempts) >= 2
