@@ -70,7 +70,8 @@ def choose(document: Document, means: Means) -> Continuation | None:
         elif way == "prefill" and (prefill := _prefill(cut, place, means, drops_format)):
             return prefill
         elif way == "parts":
-            return _parts(document, _tries(cut, means, place)[means.failed.count("parts")])
+            tried = means.failed.count("parts")
+            return _parts(document, _tries(cut, means, place)[tried], insists=tried > 0)
         elif way == "replay":
             terms = Terms(place, len(cut.text), cut.schema, cut.prompt)
             seam = DocumentSeam(terms, drops_format=drops_format)
@@ -114,7 +115,7 @@ def _tries(cut: Cut, means: Means, place: Place) -> list[LastWord]:
     return [LastWord.PREDICT, LastWord.SHOW, LastWord.DROP]
 
 
-def _parts(document: Document, last_word: LastWord) -> Continuation:
+def _parts(document: Document, last_word: LastWord, *, insists: bool) -> Continuation:
     cut, place, tool, latest = document
     word, shows = place.word, last_word is LastWord.SHOW
     scanner = place.scanned_to(place.end if shows else word.start)
@@ -138,7 +139,7 @@ def _parts(document: Document, last_word: LastWord) -> Continuation:
         "parts",
         kept,
         wording.closed(place, scanner, anchor),
-        wording.instruction(place, scanner, anchor, cut.schema, tool),
+        wording.instruction(place, scanner, anchor, cut.schema, tool, insists=insists),
         DocumentSeam(terms, scanner, drops_format=document.drops_format),
     )
 

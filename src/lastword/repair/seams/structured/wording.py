@@ -27,8 +27,15 @@ def closed(place: Place, scanner: Scanner, anchor: Anchor) -> str | None:
 
 
 def instruction(
-    place: Place, scanner: Scanner, anchor: Anchor, schema: Json | None, tool: str | None
+    place: Place,
+    scanner: Scanner,
+    anchor: Anchor,
+    schema: Json | None,
+    tool: str | None,
+    *,
+    insists: bool,
 ) -> str:
+    """With `insists`, the model is shown that a next entry had begun, however little it says."""
     shown = place.text[anchor.end : scanner.position].strip(", \r\n\t")
     if anchor.level is Level.WHOLE:
         return (f"Call {tool}. " if tool else "") + BEFORE_WHOLE + shown
@@ -45,7 +52,8 @@ def instruction(
     if _has_later_fields(frames, schema):
         sentences.append("Later fields are about the whole answer, both parts together.")
     sentences.append(_start(anchor, name, frames[-1]))
-    has_begun = anchor.level is not Level.STRING and _says_something(scanner, anchor, shown)
+    says_something = (insists and shown) or _says_something(scanner, anchor, shown)
+    has_begun = anchor.level is not Level.STRING and says_something
     return " ".join(sentences) + (BEFORE_NEXT + shown if has_begun else "")
 
 
