@@ -92,6 +92,7 @@ class Drive:
         `resumable` keeps it open after a cancelled read, for an upstream that loses nothing by one.
         """
         call = self.call
+        call.asked(monotonic())
         try:
             while not (self.left or (head_only and (self.done or call.streaming))):
                 if self._held:

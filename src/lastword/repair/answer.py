@@ -125,7 +125,10 @@ class Answer(ABC):
         assert self.reply
         reply, seam = self.reply, self.reply.attempt.seam
         if seam:
-            self._finish_seam(ending)
+            # The provider goes on after all of a paused reply, so its seam may keep nothing back.
+            pauses = reply.attempt.request.resumed(reply.reader) is not None
+            more = pauses or has_calls(reply.reader)
+            self._finish_seam(ending, whole=ending.complete or pauses, calls_follow=more)
         if isinstance(seam, RestOfCall):
             ending = seam.join(ending)
         fate = self._fate_of(reply, ending)
@@ -160,7 +163,7 @@ class Answer(ABC):
         return Fate.BROKE_OFF if is_excused else Fate.UNJOINED
 
     @abstractmethod
-    def _finish_seam(self, ending: Ending) -> None:
+    def _finish_seam(self, ending: Ending, *, whole: bool, calls_follow: bool) -> None:
         """Gives the seam the last of the reply."""
 
     @abstractmethod

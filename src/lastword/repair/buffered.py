@@ -7,7 +7,7 @@ from lastword.ending import Ending, Finish
 from lastword.framing.base import BLANK
 from lastword.jsontext import Json, dumps, loads, objects
 from lastword.repair.answer import Answer, Feed, Text
-from lastword.repair.attempt import NoRepair, Reply, Stop, has_calls
+from lastword.repair.attempt import NoRepair, Reply, Stop
 from lastword.repair.seams.structured.arguments import RestOfCall
 
 
@@ -62,14 +62,13 @@ class BufferedAnswer(Answer):
                 self.reply.refuse("The upstream sent a stream for one body. Use stream=True.")
         return not self._is_object and is_cut_response(self.original)
 
-    def _finish_seam(self, ending: Ending) -> None:
+    def _finish_seam(self, ending: Ending, *, whole: bool, calls_follow: bool) -> None:
         assert self.reply and self.reply.attempt.seam
         seam = self.reply.attempt.seam
         self._from_seam = ""
         if self._is_answer:
             self._from_seam = seam.feed(ending.text)
-            calls_follow = has_calls(self.reply.reader)
-            self._from_seam += seam.finish(ending.complete, calls_follow=calls_follow)
+            self._from_seam += seam.finish(whole, calls_follow=calls_follow)
 
     @property
     def _is_answer(self) -> bool:

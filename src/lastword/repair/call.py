@@ -149,6 +149,10 @@ class Call:
         self._planner.carry_on_from(ending, now)
         return self.wake(now)
 
+    def asked(self, now: float) -> None:
+        """The caller asks for more. Until now it was busy, and not waiting in silence."""
+        self._clock.asked_at = now
+
     def wake(self, now: float) -> Step:
         """A `Wait` is over."""
         return self._take_step(partial(self._repair, now, 0.0), now)
@@ -259,6 +263,9 @@ class Call:
     def _should_fail_over(self, result: Result) -> bool:
         if result.attempt.is_repair or result.reply.answered or not self._upstreams.has_untried:
             return False
+        taken = sum(each.fate is not Fate.UNAVAILABLE for each in self.results)
+        if self.policy.max_requests and taken >= self.policy.max_requests:
+            return False
         failed = result.is_outage or self._upstreams.current.fallback is not None
         return failed and passing.may_fail_over(result, self.policy)
 
@@ -319,7 +326,9 @@ class Call:
         if result.fate is Fate.PAUSED:
             self._answer.settle()
             return self._send(planner.resumption(), now)
-        if path := planner.reattachment(result, self._answer):
+        can_move = self._upstreams.has_untried and not self.request.has_effects
+        is_gone = can_move and result.attempt.action == "reattach" and not result.reply.answered
+        if not is_gone and (path := planner.reattachment(result, self._answer)):
             attempt = Attempt("reattach", result.attempt.request)
             return self._send(attempt, now, self._wait_after(result, now), path)
         planner.check_allowed(self._answer)
@@ -330,7 +339,9 @@ class Call:
         return self._repair(now, self._wait_after(result, now) if must_wait else 0.0)
 
     def _plan_from(self, first: Ending) -> Planner:
-        return Planner(self.request, first, self.policy, self._upstreams, self._memory)
+        planner = Planner(self.request, first, self.policy, self._upstreams, self._memory)
+        planner.count_failovers(self.results[:-1])
+        return planner
 
     def _wait_after(self, result: Result, now: float) -> float:
         try:

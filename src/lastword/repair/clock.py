@@ -23,7 +23,8 @@ class Clock:
     def __init__(self, policy: Policy, timeout: float | None, now: float, *, streams: bool) -> None:
         self._policy = policy
         self._timeout = timeout
-        self._began_at = now
+        self._began_at = self.asked_at = now
+        """The second is when the caller last asked for bytes."""
         self._watches_stream = streams and bool(policy.first_token_timeout or policy.idle_timeout)
         self._waited = 0.0
         self._step = self._refusals = 0
@@ -43,7 +44,8 @@ class Clock:
             limits.append((self._began_at + deadline, f"Policy.deadline ({deadline:g} s)"))
         if self._timeout and spoke_at is not None:
             name = f"twice the client's timeout ({self._timeout:g} s) without output"
-            limits.append((spoke_at + _SILENCE_IN_TIMEOUTS * self._timeout, name))
+            since = max(spoke_at, self.asked_at)
+            limits.append((since + _SILENCE_IN_TIMEOUTS * self._timeout, name))
         return limits
 
     def _next_limit(self, reply: Reply) -> tuple[float, str] | None:

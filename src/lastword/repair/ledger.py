@@ -15,8 +15,7 @@ from lastword.record import CallIds, CallRecord, Outcome
 from lastword.repair import advice
 from lastword.repair.answer import Answer
 from lastword.repair.attempt import NoRepair, Reply, Result
-from lastword.repair.resume import fingerprint
-from lastword.repair.state import Fate
+from lastword.repair.resume import can_be_resumed, fingerprint
 from lastword.repair.steps import Done, Then
 
 _LONGEST_NAME = 200
@@ -57,7 +56,7 @@ class Ledger(Struct):
         results, policy = self.results, self.policy
         self.fault = self.fault or next(r.ending for r in results[::-1] if not r.ending.complete)
         ending = advice.failure(results, self.fault, answer, obstacle)
-        if len(answer.turns) == 1 and all(r.fate is not Fate.LOST_PROMPT for r in results):
+        if can_be_resumed(answer, results):
             ending = structs.replace(ending, fingerprint=fingerprint(self.request))
         marker = policy.marker if policy.on_incomplete == "mark" else ""
         with suppress(*WRONG_SHAPE):  # What cannot be edited leaves only the exception.

@@ -2,8 +2,9 @@
 
 from itertools import count
 from typing import Generic, TypeVar
+from weakref import WeakSet
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from lastword.dialects.request import Request
 
@@ -34,6 +35,8 @@ class Health(Struct):
     """When a repair was last let through although repairs were failing."""
     down_at: float = float("-inf")
     """When any request last failed that way."""
+    under_way: WeakSet[object] = field(default_factory=WeakSet)
+    """The calls that have a repair on its way to it."""
 
 
 class _Expiring(Generic[T]):

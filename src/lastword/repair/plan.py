@@ -1,12 +1,13 @@
 """Learns from each result, and chooses the next request of a call or says why there is none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, cast
 
 from msgspec import structs
 
 from lastword.diagnosis import COUNT_ONLY_RULES
 from lastword.dialects.request import Request
+from lastword.dialects.request_facts import has_tools
 from lastword.ending import Cause, Ending, Finish
 from lastword.jsontext import loads
 from lastword.policy import OnLength, Policy, Way
@@ -23,6 +24,7 @@ from lastword.repair.upstreams import Upstreams
 # 402 and 429: a large cap can exceed the credit, or the tokens allowed in a minute.
 _MAY_BE_OUR_EDIT = (400, 402, 413, 422, 429, 500)
 _TEMPLATE_NOISE = 2  # Tokens by which one prompt's count may vary, as with a date in it.
+_PART_NOISE = 0.8  # A longer request has at least this share of an earlier part's input tokens.
 _NO_ROOM = "the context window will not hold the next part. Send less input, or set Policy.shrink"
 
 
@@ -43,18 +45,32 @@ class Planner:
         self._remedy = Remedy.AGAIN
         self._prompt: tuple[int, Request] | None = None
         """The input tokens of the base request, and the request that they were counted in."""
+        self._part: Result | None = None
+        """The latest part that was joined to an answer to that request."""
         self._prefill: dict[str, bool] = {}
         """By upstream, where this call has found out."""
+        self._rule: str | None = None
+        """The evidence rule behind the answer's fault."""
         self._failed: list[str] = []
         self._taken: list[str] = []
         self._ran_effects = self._builds_on = self._nearly_whole = self._resent_once = False
 
     def carry_on_from(self, ending: Ending, now: float) -> None:
         """The call begins with the text of an earlier one that failed."""
-        self._builds_on = True
+        self._builds_on, self._rule = True, ending.rule
+        request, records = self._base, ending.record.attempts[:1] if ending.record else ()
+        for record, first in zip(records, ending.attempts, strict=False):
+            is_same = (record.action, record.upstream) == ("first", request.route.upstream)
+            if is_same and not has_tools(request) and (tokens := first.usage.prompt_tokens):
+                self._prompt = tokens, request
         if ending.finish is Finish.LENGTH:
             self._remedy = Remedy.MORE_BUDGET
             self._budget.note_cut(self._base.cap, self._usual_size, self._limits(now))
+
+    def count_failovers(self, results: Sequence[Result]) -> None:
+        """Servers that gave no answer came before the one that did."""
+        for result in results if self._policy.max_requests else ():
+            self._budget.charge(result)
 
     # What a result teaches
 
@@ -69,6 +85,7 @@ class Planner:
 
     def _after_cut(self, result: Result, now: float) -> None:
         self._fault, self._remedy = result, remedy_for(result, self._policy)
+        self._rule = result.ending.rule
         self._note_prompt(result)
         match self._remedy:
             case Remedy.NONE:
@@ -92,7 +109,7 @@ class Planner:
         assert resumed
         cap = self._budget.cap_after_pause(resumed.cap)
         self._base = resumed.with_cap(cap) if cap and cap != resumed.cap else resumed
-        self._prompt, self._builds_on = None, False
+        self._prompt, self._part, self._builds_on = None, None, False
         self._upstreams.stay()
 
     def _after_failed_seam(self, result: Result, now: float) -> None:
@@ -180,8 +197,11 @@ class Planner:
 
     def _note_prompt(self, result: Result) -> None:
         # What a server's own tools fetch is counted as input too, and differs each time.
-        is_plain = not (result.attempt.seam or result.reader.first.has_server_tools)
-        if self._prompt is None and is_plain and (tokens := result.reader.prompt_tokens()):
+        if result.reader.first.has_server_tools or not (tokens := result.reader.prompt_tokens()):
+            return
+        if result.attempt.seam:
+            self._part = result
+        elif self._prompt is None:
             self._prompt = tokens, result.attempt.request
 
     def _shrink(self, result: Result) -> None:
@@ -194,7 +214,7 @@ class Planner:
             raise NoRepair(f"Policy.shrink raised {type(error).__name__}") from error
         if not isinstance(smaller, dict) or smaller == loads(original):
             raise NoRepair("Policy.shrink returned no smaller request")
-        self._base, self._prompt = self._base.with_fields(smaller), None
+        self._base, self._prompt, self._part = self._base.with_fields(smaller), None, None
 
     # What to send
 
@@ -232,6 +252,7 @@ class Planner:
         # Under the caller's own cap, repetition is the caller's business.
         watches = self._budget.has_been_cut or self._policy.abort_loops
         least = 0 if attempt.action == "probe" else self._least_prompt(attempt.request)
+        least = max(least, self._least_after_part(attempt))
         return structs.replace(attempt, least_prompt=least, watches_loops=watches)
 
     def _situation(self, answer: Answer, now: float) -> Situation:
@@ -261,7 +282,9 @@ class Planner:
             failed=tuple(self._failed),
             # Only a replay can show that the text was whole, or lacked just its full stop.
             deterministic=request.deterministic or self._nearly_whole,
-            no_resend=None if budget.outgrows_cuts(cap) else budget.shortage(limit, resends=True),
+            no_resend=None
+            if budget.outgrows_cuts(cap)
+            else budget.shortage(limit or limits.seen, resends=True),
             prefers_resend=self._policy.on_length == "raise_budget"
             or answer.is_unusable
             or (not continues and budget.is_worth_resending(cap, limits)),
@@ -280,9 +303,7 @@ class Planner:
             ways.discard("prefill")
         # If only a count suggests a cut, the text may be whole, and a model that is asked for more
         # will write more.
-        if not request.can_instruct or (
-            self._fault and self._fault.ending.rule in COUNT_ONLY_RULES
-        ):
+        if not request.can_instruct or self._rule in COUNT_ONLY_RULES:
             ways -= {"quote", "parts"}
         return frozenset(ways)
 
@@ -296,6 +317,15 @@ class Planner:
 
     def _limits(self, now: float) -> ModelLimits:
         return self._memory.limits(self._upstreams.adapt(self._original), now)
+
+    def _least_after_part(self, attempt: Attempt) -> int:
+        """Late in a long answer, a server can drop far more than the first prompt's size."""
+        if self._part is None or self._part.attempt.action != attempt.action:
+            return 0
+        old, new = self._part.attempt.request, attempt.request
+        is_same_model = (old.route.upstream, old.model) == (new.route.upstream, new.model)
+        has_grown = is_same_model and len(new.encode()) >= len(old.encode())
+        return int(_PART_NOISE * (self._part.reader.prompt_tokens() or 0)) if has_grown else 0
 
     def _least_prompt(self, request: Request) -> int:
         if self._prompt is None:

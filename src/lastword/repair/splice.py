@@ -3,7 +3,7 @@
 from lastword.dialects.reader import CALL, FLOW, IDLE
 from lastword.limits import Limits
 from lastword.policy import Policy
-from lastword.repair.attempt import Reply, Stop, has_calls
+from lastword.repair.attempt import Reply, Stop
 from lastword.repair.holdback import Holdback
 from lastword.repair.outlet import Outlet
 from lastword.repair.state import NEXT_HOLD, Hold
@@ -12,7 +12,7 @@ from lastword.repair.state import NEXT_HOLD, Hold
 class Splice(Holdback):
     """It owns the text that the seam has passed, until that is written.
 
-    Up to a tool call, or the end of the block in which the seam joined, the reply's own events of
+    Up to a tool's use, or the end of the block in which the seam joined, the reply's own events of
     text are left out. From there on it is locked: events are held with their text, which keeps
     their citations true, and follow once the seam has passed all of it.
     """
@@ -37,9 +37,9 @@ class Splice(Holdback):
     def waiting_text(self, *, after_calls_too: bool) -> list[str]:
         return self._unwritten
 
-    def finish_seam(self, *, whole: bool) -> None:
+    def finish_seam(self, *, whole: bool, calls_follow: bool) -> None:
         seam = self._seam
-        self._unwritten.append(seam.finish(whole, calls_follow=has_calls(self.reader)))
+        self._unwritten.append(seam.finish(whole, calls_follow=calls_follow))
         if whole and not "".join(self._unwritten).endswith(self._held_text()):
             seam.failed = True
 
@@ -61,6 +61,12 @@ class Splice(Holdback):
         self._written.append(text)
         self._unwritten = []
 
+    def _starts_hosted_tool(self, payload: bytes) -> bool:
+        """One that follows text is part of the answer, even while the seam holds that text."""
+        follows_text = self.reader.first.has_server_tools and self.reader.text
+        place = self.outlet.place_of(payload) if follows_text else None
+        return place is not None and (place.phase, place.type) == ("start", "other")
+
     def _route(self, raw: bytes, payload: bytes, kind: int, before: int) -> None:
         seam, text = self._seam, "".join(self.reader.text[before:])
         if text and not seam.failed:
@@ -68,6 +74,8 @@ class Splice(Holdback):
         if seam.failed:
             self.reply.stop = self.reply.stop or Stop.UNJOINED
         self.state = NEXT_HOLD[self.state].get(kind, Hold.ENDED)
+        if self._locked_at is None and not text and self._starts_hosted_tool(payload):
+            self._locked_at = len(self.reader.text)
         if self._locked_at is not None:
             self._hold(b"", payload)
             return

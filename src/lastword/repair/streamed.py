@@ -88,9 +88,9 @@ class StreamedAnswer(Answer):
         self._has_checkpoint |= bool(self._holdback.reader.resume_token)
         return self._holdback.is_plausible
 
-    def _finish_seam(self, ending: Ending) -> None:
+    def _finish_seam(self, ending: Ending, *, whole: bool, calls_follow: bool) -> None:
         assert isinstance(self._holdback, Splice)
-        self._holdback.finish_seam(whole=ending.complete)
+        self._holdback.finish_seam(whole=whole, calls_follow=calls_follow)
 
     def _add(self, ending: Ending, *, joined: bool) -> Text:
         assert self._holdback

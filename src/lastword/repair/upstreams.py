@@ -95,12 +95,14 @@ class Upstreams:
         """Makes the current server one that takes repairs. Raises NoRepair."""
         for _ in range(len(self._servers)):
             health = self._memory.health(self.current.origin, now)
-            if health.failures < MOST_FAILURES or now - health.failed_at > _FORGIVEN_AFTER:
-                return
-            if now - max(health.tried_at, health.failed_at) >= _TRIAL_EVERY:
+            # A repair fails sooner than it succeeds, so in a crowd the failures all come first.
+            most = max(MOST_FAILURES, len(health.under_way) // 2)
+            if health.failures >= most and now - health.failed_at <= _FORGIVEN_AFTER:
+                if now - max(health.tried_at, health.failed_at) < _TRIAL_EVERY:
+                    self.move_on()
+                    continue
                 health.tried_at = now
-                return
-            self.move_on()
+            return health.under_way.add(self)
         raise NoRepair(
             "repairs on this upstream keep failing, so its repair budget is spent. One is tried "
             f"every {_TRIAL_EVERY:g} s, and repair comes back when that works"
@@ -109,6 +111,7 @@ class Upstreams:
     def note(self, result: Result, now: float) -> None:
         """Counts a result for or against the current server."""
         health = self._memory.health(self.current.origin, now)
+        health.under_way.discard(self)
         failed = result.is_outage and result.ending.cause is not Cause.RATE_LIMIT
         if failed:
             health.down_at = now
@@ -122,7 +125,7 @@ class Upstreams:
             # Such a reply is closed early, before it can show that it too would have dropped.
             self._count(int(self._saw_outage), now)
         elif result.reply.answered:
-            health.failures //= 2
+            health.failures = min(MOST_FAILURES, health.failures) // 2
 
     def give_up(self, last: Result, now: float) -> None:
         """The call will wait no longer."""
@@ -133,7 +136,7 @@ class Upstreams:
         health = self._memory.health(self.current.origin, now)
         if failures:
             earlier = 0 if now - health.failed_at > _FORGIVEN_AFTER else health.failures
-            health.failures, health.failed_at = min(MOST_FAILURES, earlier + failures), now
+            health.failures, health.failed_at = earlier + failures, now
 
     def _is_down(self, server: Upstream, now: float) -> bool:
         return now - self._memory.health(server.origin, now).down_at < _AVOIDED_FOR

@@ -221,6 +221,11 @@ class MessagesReader(Reader):
             block.start |= {key: value for key, value in delta.items() if key != "type"}
         return CALL if index in self.first.calls else WAIT
 
+    def results_of(self, ids: list[Any]) -> list[Json]:
+        """The blocks that answer these calls of the server's own tools."""
+        starts = (block.start for block in self._blocks.values())
+        return [dict(start) for start in starts if start.get("tool_use_id") in ids]
+
     def content(self) -> list[Json]:
         """The message's blocks, as a buffered response would have them."""
         choice, blocks, content = self.first, list(self._blocks.values()), []

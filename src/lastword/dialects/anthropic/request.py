@@ -129,7 +129,7 @@ class MessagesRequest(Request):
         *earlier, last = self.turns or [{}]
         blocks = objects(last.get("content")) if last.get("role") == "assistant" else []
         ids = [block.get("id") for block in blocks if is_server_call(block)]
-        results = [b for b in reader.content() if b.get("tool_use_id") in ids] if ids else []
+        results = reader.results_of(ids)
         return (
             self.with_turns([*earlier, {**last, "content": blocks + results}]) if results else self
         )

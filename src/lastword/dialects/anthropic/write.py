@@ -137,5 +137,12 @@ class MessagesEditor(PartsEditor):
 
     def drop_unanswered(self, body: Json) -> None:
         parts = self.parts(body)
-        answered = [part.get("tool_use_id") for part in parts]
-        body["content"] = [p for p in parts if not is_server_call(p) or p.get("id") in answered]
+        body["content"] = [part for part in parts if not _awaits_result(part, parts)]
+
+    def after_seam(self, parts: list[Json]) -> list[Json]:
+        # The result of a server's call that is still open comes in the next turn, and needs it.
+        return [part for part in parts if self.is_call(part) or _awaits_result(part, parts)]
+
+
+def _awaits_result(part: Json, parts: list[Json]) -> bool:
+    return is_server_call(part) and all(p.get("tool_use_id") != part.get("id") for p in parts)
