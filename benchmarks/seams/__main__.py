@@ -22,7 +22,7 @@ from benchmarks.seams.replies import PARALLEL, Replies
 from benchmarks.seams.trial import Trial, first_answer
 
 _LEAST_CAP = 8  # A lower one is taken for deliberate.
-_OPEN_CAPS = (21, 34)
+_OPEN_CAPS = (30,)
 _FEWEST_CUTS = 150
 
 POLICIES = {
@@ -48,7 +48,9 @@ def cuts_of(replies, part, tuning, pool):
     answers = zip(chosen, pool.map(lambda task: first_answer(replies, task), chosen), strict=True)
     sizes = {task: len(pieces) for task, pieces in answers if task.is_answered_by("".join(pieces))}
     print(f"{replies.model} answers {len(sizes)} of {len(chosen)} tasks rightly when it is not cut")
-    count = 1 if part == "quote" else 3 if tuning else math.ceil(_FEWEST_CUTS / len(sizes))
+    if part == "quote":  # Every cut needs replies of its own, so there are few.
+        return {task: spread(size, 1) for task, size in list(sizes.items())[::2]}
+    count = 3 if tuning else math.ceil(_FEWEST_CUTS / len(sizes))
     return {task: spread(size, count) for task, size in sizes.items()}
 
 
@@ -58,8 +60,8 @@ def measure(replies, part, tuning):
 
     with ThreadPoolExecutor(PARALLEL) as pool:
         cuts = cuts_of(replies, part, tuning, pool)
-        task = next(iter(cuts))
-        Trial(replies, task, cuts[task][0]).run(POLICIES[part])  # It sends the route's one probe.
+        # The route's one probe is sent first, so that it takes no cut's try.
+        Trial(replies, tasks.HELD_OUT[0], _LEAST_CAP).run(lastword.Policy(seams={"prefill"}))
         return [outcome for some in pool.map(run, cuts) for outcome in some if outcome.ways]
 
 

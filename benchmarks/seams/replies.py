@@ -11,7 +11,6 @@ from benchmarks.models import serve
 from tests.support.needs import TOOLS
 
 PARALLEL = 6
-_LONGEST = 110  # tokens; more than any task needs
 
 
 class Replies:
@@ -26,14 +25,14 @@ class Replies:
     def close(self):
         self._server.close()
 
-    def events(self, messages, temperature, seed):
+    def events(self, messages, temperature, seed, longest):
         """Ollama's stream for a chat request: its chunks of text, its reason and its usage."""
         request = {
             "model": self.model,
             "messages": messages,
             "temperature": temperature,
             "seed": seed,
-            "max_tokens": _LONGEST,
+            "max_tokens": longest,
             "stream": True,
             "stream_options": {"include_usage": True},
         }

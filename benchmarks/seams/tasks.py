@@ -15,12 +15,20 @@ class Task(NamedTuple):
     """The one right answer, if there is one."""
 
     @property
+    def longest(self):
+        """The most tokens in a reply. An open answer is read only until it has crossed the seam."""
+        return 110 if self.answer else 60
+
+    @property
     def temperature(self):
         return 0.3 if self.answer else 0.7
 
     def is_answered_by(self, text):
         case = str.lower if self.kind == "list" else str  # An item may be given a capital.
-        return text.count("```") % 2 == 0 and _content(case(text)) == _content(case(self.answer))
+        given, right = _content(case(text)), _content(case(self.answer))
+        if self.kind == "csv" and right[0].islower():  # A header may be left out.
+            given, right = given[given[:1] == right[:1] :], right[1:]
+        return text.count("```") % 2 == 0 and given == right
 
 
 def _content(text):
@@ -51,8 +59,8 @@ def _bulleted(items):
     )
 
 
-def _copied(passage):
-    return Task("prose", f"Repeat this text exactly, and say nothing else:\n\n{passage}", passage)
+def _copied(passage, kind="prose"):
+    return Task(kind, f"Repeat this text exactly, and say nothing else:\n\n{passage}", passage)
 
 
 def _capitals(passage):
@@ -159,6 +167,13 @@ HELD_OUT = (
     _chinese("图书馆九点开门。请不要大声说话，也不要带食物进去。"),
     _chinese("小王每天坐火车上班。他喜欢在路上听音乐，有时也写日记。"),
     _chinese("这条河从山里流出来。河水很清，两边有很多老房子。"),
+    _copied(
+        "| tree | height |\n|---|---|\n| larch | 35 |\n| hornbeam | 22 |\n| rowan | 15 |", "table"
+    ),
+    _copied(
+        "def clamp(value, low, high):\n    if value < low:\n        return low\n    return min(value, high)",
+        "code",
+    ),
 )
 
 

@@ -61,6 +61,8 @@ class Trial:
             ):
                 if piece := "".join(choice.delta.content or "" for choice in chunk.choices):
                     text, self._quiet = text + piece, 0
+                    if self._task.answer is None and len(self._ways) > 1:
+                        break
         except lastword.IncompleteResponse:
             whole = False
         cut = len("".join(first_answer(self._replies, self._task)[: self._cap]))
@@ -78,7 +80,8 @@ class Trial:
         else:
             way = "probe" if messages[-1]["role"] == "assistant" else "quote"
         self._ways.append(way)
-        events = self._replies.events(messages, body.get("temperature", 0), seed)
+        longest = body["max_tokens"] if way == "probe" else self._task.longest
+        events = self._replies.events(messages, body.get("temperature", 0), seed, longest)
         events = capped(events, body["max_tokens"])
         if not body.get("stream"):
             return httpx2.Response(200, json=_as_body(events))
@@ -100,7 +103,7 @@ def question(task):
 
 def first_answer(replies, task):
     """The pieces of the model's uncut answer."""
-    return pieces_of(replies.events(question(task), task.temperature, FIRST_SEED))
+    return pieces_of(replies.events(question(task), task.temperature, FIRST_SEED, task.longest))
 
 
 def _as_body(events):
