@@ -88,7 +88,7 @@ async def aiohttp_server(port, post):
     from aiohttp import web
 
     async def handle(request):
-        body = await request.read()
+        body = await request.content.read()
         async with post(_kept(request.headers.items()), body) as (headers, pieces):
             if not _is_stream(body):
                 return web.Response(headers=_kept(headers), body=await _whole(pieces))
@@ -108,7 +108,9 @@ async def uvicorn_server(port, post):
     import uvicorn
 
     async def app(scope, receive, send):
-        body = (await receive())["body"]
+        body, message = b"", {"more_body": True}
+        while message.get("more_body"):
+            body += (message := await receive())["body"]
         async with post(_kept(_text(scope["headers"])), body) as (headers, pieces):
             headers = [(name.encode(), value.encode()) for name, value in _kept(headers)]
             await send({"type": "http.response.start", "status": 200, "headers": headers})

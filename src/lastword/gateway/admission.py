@@ -9,6 +9,8 @@ STEP = 1 << 18
 """The bytes that are worked through before other calls get a turn."""
 # What a decoded JSON value takes beyond its text.
 _BYTES_FOR_A_VALUE = 32
+_BEFORE_A_VALUE = b",[{"
+_OTHER_BYTES = bytes(byte for byte in range(256) if byte not in _BEFORE_A_VALUE)
 # A repair decodes the request and encodes it again, which for a time takes many times its size.
 _ROOM_FOR_A_REPAIR = 10
 
@@ -56,7 +58,14 @@ async def has_few_values(body: bytes, limits: SizeLimits, share: Share) -> bool:
 
     Each value but the outermost follows a comma or an opening bracket that is outside any string.
     """
-    if len(body) <= limits.values:
+    if len(body) <= min(STEP, limits.values):
+        return True
+    at_most = 0
+    for at in range(0, len(body), STEP):
+        at_most += len(body[at : at + STEP].translate(None, _OTHER_BYTES))
+        await asyncio.sleep(0)
+    if at_most <= limits.values:  # Even with those in strings, which are slow to leave out.
+        share.take(max(0, at_most * _BYTES_FOR_A_VALUE - len(body)))
         return True
     count, in_string, escaped = 0, False, False
     for at in range(0, len(body), STEP):
@@ -66,7 +75,7 @@ async def has_few_values(body: bytes, limits: SizeLimits, share: Share) -> bool:
         parts, escaped = text.split(b'"'), text.endswith(b"\\")
         outside = b"".join(parts[in_string::2])
         in_string ^= len(parts) % 2 == 0
-        count += (found := sum(map(outside.count, b",[{")))
+        count += (found := sum(map(outside.count, _BEFORE_A_VALUE)))
         if count > limits.values:
             return False
         share.take(found * _BYTES_FOR_A_VALUE)
