@@ -310,7 +310,8 @@ def _complaint(seen):
     """The exception, with the last event if that was an error which the SDK only passed on."""
     if seen.error is None:
         return None
-    event = seen.response[-1] if str(seen.reason).lower() == "error" and seen.response else ""
+    last = str(seen.response[-1]) if isinstance(seen.response, list) and seen.response else ""
+    event = last if str(seen.reason).lower() == "error" or "[lastword: " in last else ""
     return f"{type(seen.error).__name__}: {seen.error} {event}".strip()
 
 
