@@ -9,7 +9,8 @@ import pytest
 import lastword
 from lastword import Fallback, Policy
 from tests.repair.simulation import REFUSED, World, http_error, in_turn
-from tests.support.wire import ask, chat, chat_usage, chunk, message, sse
+from tests.repair.test_resume import BACKGROUND, events
+from tests.support.wire import ask, chat, chat_usage, chunk, message, response, sse
 
 SAID = "The tide comes in twice a day along this coast. Fishermen plan their"
 REST = " work around it. Let me look up the hours."
@@ -82,11 +83,7 @@ def test_max_requests_counts_a_first_request_that_failed_over(most):
 
 
 def test_a_stored_stream_whose_server_is_gone_goes_to_a_fallback():
-    opening = [
-        {"event_type": "interaction.created", "interaction": {"id": "i1"}, "event_id": "1"},
-        {"event_type": "step.start", "index": 0, "step": {"type": "model_output"}, "event_id": "2"},
-    ]
-    world = World(in_turn(sse(*opening), REFUSED))
+    world = World(in_turn(sse(*interaction()[:2]), REFUSED))
     request, policy = {"model": "m", "input": "Go.", "stream": True}, Policy(fallbacks=SPARE)
     world.call(request, path="/v1beta/interactions", policy=policy)
     assert world.actions[:3] == ["first", "reattach", "resend"] and "spare" in world.sent[2].url
@@ -168,7 +165,67 @@ def test_the_time_that_a_caller_is_busy_is_not_silence(monkeypatch):
     transport = httpx.MockTransport(lambda request: httpx.Response(200, content=replies.pop(0)))
     client = lastword.guard(httpx.Client(transport=transport, timeout=30), REPLAYS)
     url, got = "http://own.test/v1/chat/completions", b""
-    with client.stream("POST", url, content=json.dumps(STREAM)) as response:
-        for data in response.iter_bytes():
+    with client.stream("POST", url, content=json.dumps(STREAM)) as stream:
+        for data in stream.iter_bytes():
             got, now[0] = got + data, now[0] + 100
     assert lastword.unwrap(got) == SAID + REST
+
+
+def test_a_call_that_the_server_closed_is_not_shown_to_the_model_as_whole():
+    def call(word, reason):
+        return message([CALL | {"input": {"words": ["one", "two", word]}}], reason)
+
+    request, route = ask(max_tokens=20), {"path": "/v1/messages"}
+    world = World(lambda sent: call("thr", "tool_use" if world.sent[1:] else "max_tokens"))
+    ending = world.call(request, policy=Policy(on_length="fail"), **route).ending
+    world.call(request, policy=Policy(resume=ending), **route)
+    assert world.actions == ["first", "first"]
+
+
+def test_each_servers_retry_after_is_obeyed_and_holds_up_no_other():
+    def serve(sent):
+        if sent.action == "first":
+            return http_error(429, retry_after="3000")
+        return DROP if sent.action == "resend" else REFUSED if sent.time < 5 else WHOLE
+
+    world = World(serve)
+    assert world.call(STREAM, policy=REPLAYS.replace(fallbacks=SPARE)).outcome == "repaired"
+    assert all("spare" in sent.url for sent in world.sent[1:])
+
+
+def interaction():
+    deltas = [{"type": "text", "text": text} for text in ("One, ", "two, ", "three.")]
+    listed = [
+        {"event_type": "interaction.created", "interaction": {"id": "i1"}},
+        {"event_type": "step.start", "index": 0, "step": {"type": "model_output"}},
+        *({"event_type": "step.delta", "index": 0, "delta": delta} for delta in deltas),
+        {"event_type": "interaction.completed", "interaction": {"id": "i1", "status": "completed"}},
+    ]
+    return [event | {"event_id": f"e{number}"} for number, event in enumerate(listed)]
+
+
+STORED = [("/v1/responses", events()), ("/v1beta/interactions", interaction())]
+
+
+@pytest.mark.parametrize(("path", "listed"), STORED)
+@pytest.mark.parametrize("again_from", [0, 3, 4])
+def test_events_that_come_again_after_reattaching_are_left_out(path, listed, again_from):
+    world = World(in_turn(sse(*listed[:4]), sse(*listed[again_from:])))
+    done = world.call(BACKGROUND, path=path)
+    assert (done.out, done.ending.text) == (sse(*listed), "One, two, three.")
+
+
+@pytest.mark.parametrize(("path", "listed"), STORED)
+def test_a_body_in_place_of_the_rest_of_a_stream_is_not_its_ending(path, listed):
+    done = World(in_turn(sse(*listed[:3]), response("One, two, three."))).call(
+        BACKGROUND, path=path
+    )
+    assert done.failed and done.out == sse(*listed[:3])
+
+
+def test_reattaching_goes_on_while_events_come_that_have_no_text():
+    first, *rest = events()
+    listed = [first, *[{"type": "response.web_search_call.searching"}] * 5, *rest]
+    listed = [event | {"sequence_number": number} for number, event in enumerate(listed)]
+    done = World(in_turn(*map(sse, listed))).call(BACKGROUND, path="/v1/responses")
+    assert (done.outcome, done.out) == ("repaired", sse(*listed))

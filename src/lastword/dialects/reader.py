@@ -259,6 +259,10 @@ class Reader(Struct, eq=False):
             return self.fail(own_problem("An event is not valid JSON.", transient=True))
         return self.take(event)
 
+    def has_read(self, event: Json) -> bool:
+        """Whether this is an event from up to the cursor, which the server has sent again."""
+        return False
+
     def read_last(self, payload: bytes) -> int | None:
         """Reads the payload that the body ended in; None if it is torn."""
         if payload[:1] == b"{":

@@ -78,6 +78,13 @@ class Reply(Struct, eq=False):
     """The body ended cleanly, in the middle of an event."""
     lingers_until: float | None = None
     """The sentinel has come, and until this time the response is read in case more follows."""
+    reattached_at: int | str | None = None
+    """The reader's cursor, if this response is to be the rest of a stream that dropped there."""
+
+    @property
+    def moved_on(self) -> bool:
+        """It is such a rest, and has brought a new event."""
+        return self.reattached_at not in (None, self.reader.cursor)
 
     @property
     def answered(self) -> bool:

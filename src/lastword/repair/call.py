@@ -213,7 +213,7 @@ class Call:
             self._answer = self._new_answer(streamed=request.stream or is_stream)
             return self._answer
         if attempt.action == "reattach" and answer.reply:
-            reply.reader = answer.reply.reader
+            reply.reader, reply.reattached_at = answer.reply.reader, answer.reply.reader.cursor
         goes_on = attempt.seam or attempt.action in ("resume", "reattach")
         return answer if goes_on else answer.restarted()
 
@@ -226,7 +226,8 @@ class Call:
             is_better = fate is Fate.CUT and reading.is_better_than(self._answer)
             if is_better or fate in (Fate.WHOLE, Fate.PAUSED) or reading.is_visible:
                 self._answer = reading
-        result = self._note(ending, verdict, fate, now, grew=self._answer.size > size)
+        grew = self._answer.size > size or reception.reply.moved_on
+        result = self._note(ending, verdict, fate, now, grew=grew)
         self._upstreams.note(result, now)
         return result
 
@@ -330,22 +331,25 @@ class Call:
         is_gone = can_move and result.attempt.action == "reattach" and not result.reply.answered
         if not is_gone and (path := planner.reattachment(result, self._answer)):
             attempt = Attempt("reattach", result.attempt.request)
-            return self._send(attempt, now, self._wait_after(result, now), path)
+            wait = self._wait_after(result, result.ending.retry_after, now)
+            return self._send(attempt, now, wait, path)
         planner.check_allowed(self._answer)
         veto, self._veto = self._veto, None
         if veto and (reason := veto(result.ending)):
             raise NoRepair(reason)
-        must_wait = result.is_outage and not self._upstreams.move_on()
-        return self._repair(now, self._wait_after(result, now) if must_wait else 0.0)
+        if not result.is_outage or self._upstreams.move_on():
+            return self._repair(now, 0.0)
+        asked = self._upstreams.turn_to_soonest(now)
+        return self._repair(now, self._wait_after(result, asked, now))
 
     def _plan_from(self, first: Ending) -> Planner:
         planner = Planner(self.request, first, self.policy, self._upstreams, self._memory)
         planner.count_failovers(self.results[:-1])
         return planner
 
-    def _wait_after(self, result: Result, now: float) -> float:
+    def _wait_after(self, result: Result, asked: float | None, now: float) -> float:
         try:
-            return self._clock.wait_after(result)
+            return self._clock.wait_after(result, asked)
         except NoRepair:
             self._upstreams.give_up(result, now)
             raise

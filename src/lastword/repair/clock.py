@@ -91,9 +91,9 @@ class Clock:
         self._waited += max(0.0, wait)
         return max(0.0, wait)
 
-    def wait_after(self, result: Result) -> float:
-        """Spends the wait before the server that failed is asked again. Raises NoRepair."""
-        max_wait, asked = self._policy.max_wait, result.ending.retry_after
+    def wait_after(self, result: Result, asked: float | None) -> float:
+        """Spends the wait after a failure; the next server `asked` for one. Raises NoRepair."""
+        max_wait = self._policy.max_wait
         if result.fate is Fate.UNAVAILABLE:
             self._refusals += 1
             self._waited += max(0.0, result.record.duration)

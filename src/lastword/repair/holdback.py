@@ -16,8 +16,16 @@ from lastword.diagnosis import (
 )
 from lastword.dialects.reader import CALL, FLOW, IDLE, LAST, WAIT
 from lastword.errors import LimitExceeded
-from lastword.framing import DONE, AwsEventStream, Frame, Framer, JsonLines, framer_for
-from lastword.jsontext import dumps, is_unclosed
+from lastword.framing import (
+    DONE,
+    AwsEventStream,
+    Frame,
+    Framer,
+    JsonLines,
+    ServerSentEvents,
+    framer_for,
+)
+from lastword.jsontext import dumps, is_unclosed, loads
 from lastword.limits import Limits
 from lastword.policy import Policy
 from lastword.repair.attempt import Reply, Stop, written_by
@@ -157,6 +165,10 @@ class Holdback:
         self._framer = framer_for(self._head, self.limits.event, ended=ended)
         if self._framer is None:
             return []
+        if self.reply.reattached_at is not None and not isinstance(self._framer, ServerSentEvents):
+            self.reply.refuse("The upstream sent one body for the rest of a stream.")
+            self._framer = ServerSentEvents(self.limits.event)
+            return []
         self.outlet.frame_as(self._framer)
         self._framer.mends = self.reader.mends and self.reply.attempt.request.reads_only_events
         self._framer.names_events = self._framer.mends and self.outlet.dialect.needs_event_names
@@ -167,6 +179,8 @@ class Holdback:
         reader = self.reader
         pieces, thoughts = reader.text, reader.first.reasoning
         for raw, payload in frames:
+            if self.reply.reattached_at is not None and self._is_repeated(payload):
+                continue
             before, thought = len(pieces), len(thoughts)
             is_unread = self.state is _ENDED and not self._reopens(payload)
             kind = LAST if is_unread else reader.read(payload)
@@ -180,6 +194,15 @@ class Holdback:
                 self._take_or_mend(raw, payload, kind, before)
                 if is_delta and self.state is _PASSING and not self.rewrites:
                     self._latest_delta = b""
+
+    def _is_repeated(self, payload: bytes) -> bool:
+        """A server, or a proxy before it, may not heed where a stream was to be taken up."""
+        if self.reply.moved_on or payload[:1] != b"{":
+            return False
+        try:
+            return self.reader.has_read(loads(payload))
+        except ValueError:
+            return False
 
     def _watch_for_leak(self) -> bool:
         pieces = self.reader.text
@@ -216,6 +239,8 @@ class Holdback:
             not broke and isinstance(framer, AwsEventStream) and bool(framer.pending)
         )
         for raw, payload in frames + framer.close():
+            if self.reply.reattached_at is not None and self._is_repeated(payload):
+                continue
             before = len(reader.text)
             kind = reader.read_last(payload) if payload else IDLE
             if kind is None or not payload:

@@ -6,7 +6,7 @@ from hashlib import sha256
 from lastword.diagnosis import UNUSABLE_TEXT_RULES
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
-from lastword.jsontext import dumps
+from lastword.jsontext import dumps, parses
 from lastword.repair.answer import Answer, Part, Text
 from lastword.repair.attempt import BLOCKED, Result
 from lastword.repair.seams.calls import begun_calls
@@ -45,6 +45,8 @@ def parts_to_resume(ending: Ending | None, request: Request) -> list[Part] | Non
         return None
     if ending.choices or ending.refusal or not (ending.text.strip() or ending.tool_calls):
         return None
+    if ending.tool_calls and parses(ending.tool_calls[-1].raw_arguments):
+        return None  # The server may have closed it, and a model would copy it as if it were whole.
     if request.has_effects or ending.fingerprint != fingerprint(request):
         return None
     return [Text(ending.text), *(begun_calls(ending) if ending.tool_calls else ())]

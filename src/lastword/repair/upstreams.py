@@ -51,6 +51,8 @@ class Upstreams:
         self._servers += [Upstream(_origin(each.url), None, each) for each in fallbacks]
         self._untried = len(self._servers) - 1
         self._saw_outage = False
+        self._asked: dict[Upstream, tuple[float, float]] = {}
+        """When a server last gave a `Retry-After`, and for how long."""
 
     @property
     def current(self) -> Upstream:
@@ -78,6 +80,14 @@ class Upstreams:
         self._servers.append(self._servers.pop(0))
         self._untried -= 1
         return self._untried >= 0
+
+    def turn_to_soonest(self, now: float) -> float:
+        """Passes over servers that asked for a longer wait. Returns what is left of this one's."""
+        asked = (self._asked.get(each, (now, 0.0)) for each in self._servers)
+        waits = [max(0.0, seconds - (now - since)) for since, seconds in asked]
+        for _ in range(waits.index(min(waits))):
+            self.move_on()
+        return min(waits)
 
     def drop_fallback(self) -> bool:
         """Gives up the current server, if it is a fallback and not the last that is left."""
@@ -112,6 +122,8 @@ class Upstreams:
         """Counts a result for or against the current server."""
         health = self._memory.health(self.current.origin, now)
         health.under_way.discard(self)
+        if result.ending.retry_after:
+            self._asked[self.current] = now, result.ending.retry_after
         failed = result.is_outage and result.ending.cause is not Cause.RATE_LIMIT
         if failed:
             health.down_at = now

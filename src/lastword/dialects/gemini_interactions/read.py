@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Raw
+from msgspec import Raw, field
 from msgspec.json import Decoder
 
 from lastword.dialects.problems import problem_in
@@ -56,6 +56,7 @@ class InteractionsReader(Reader):
     reasoning_is_extra = True
 
     _in_output: bool = False
+    _ids: set[str] = field(default_factory=set)
 
     @staticmethod
     def recognizes(event: Json) -> bool:
@@ -69,17 +70,25 @@ class InteractionsReader(Reader):
             event = _text_event(payload)
         except (ValueError, RecursionError):
             return None
-        self.cursor = event.event_id or self.cursor
+        self._note_id(event.event_id)
         return (
             FLOW
             if event.index not in self.first.calls and self.first.say(event.delta.text)
             else None
         )
 
+    def has_read(self, event: Json) -> bool:
+        return as_key(event.get("event_id")) in self._ids
+
+    def _note_id(self, id: str | None) -> None:
+        if id:
+            self.cursor = id
+            self._ids.add(id)
+
     def _take(self, event: Json) -> int:
         index, choice = as_key(event.get("index")), self.first
         interaction = as_object(event.get("interaction", event))
-        self.cursor = as_key(event.get("event_id")) or self.cursor
+        self._note_id(as_key(event.get("event_id")))
         match event.get("event_type"):
             case "step.start" | "content.start":
                 return self._take_step(index, as_object(event.get("step") or event.get("content")))

@@ -137,6 +137,10 @@ class ResponsesReader(Reader):
             return CALL
         return None
 
+    def has_read(self, event: Json) -> bool:
+        number = event.get("sequence_number")
+        return type(number) is int and type(self.cursor) is int and number <= self.cursor
+
     def _take(self, event: Json) -> int:
         kind, choice = event.get("type"), self.first
         if type(number := event.get("sequence_number")) is int:
