@@ -63,9 +63,10 @@ def scale(folder, *sizes):
 def model(folder):
     with serve_llama_cpp(folder, SMALL_MODEL, "-ub", "1") as server:
         job = real_batch(folder, server.url, REAL_REQUESTS, REAL_CAP)
-        print("Round 1:", job.redo(), flush=True)
-        job.upload(job.next)
-        print("Round 2:", report := job.redo())
+        for round in (1, 2):
+            print(f"Round {round} of redo:", job.redo(), flush=True)
+            job.upload(job.next)
+        print("After them:", report := job.redo())
     # The model is greedy, so each answer must begin with what the first round had of it.
     texts, untorn = job.texts, job.results[0].read_bytes().splitlines()[:-1]
     first = [job.format.read(json.loads(line)) for line in untorn]

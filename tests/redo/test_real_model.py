@@ -11,8 +11,8 @@ def test_a_real_models_batch_is_whole_after_two_rounds(llama_cpp, tmp_path):  # 
     job = real_batch(tmp_path, llama_cpp.url, size=6, cap=24)
     because = job.redo()["next_because"]
     assert because["missing"] == 2 and because["cut"] >= 1
-    job.upload(job.next)
-    assert job.redo()["complete"]
+    # A missing request is sent again as it was, so it may be cut, and take the second round.
+    assert job.finish()["complete"] and len(job.results) <= 3
     ample = [line | {"body": line["body"] | {"max_tokens": 200}} for line in read(job.input)]
     job.upload(write(tmp_path / "ample.jsonl", ample))
     assert job.texts == dict(map(job.format.read, read(job.results[-1])))
