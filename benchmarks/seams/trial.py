@@ -78,9 +78,11 @@ class Trial:
             way = "replay"
             seed += 1 + self._cap % _REPLAYS + _REPLAYS * self._ways.count(way)
         else:
-            way = "probe" if messages[-1]["role"] == "assistant" else "quote"
+            way = "prefill" if messages[-1]["role"] == "assistant" else "quote"
         self._ways.append(way)
-        longest = body["max_tokens"] if way == "probe" else self._task.longest
+        longest = (
+            min(body["max_tokens"], self._task.longest) if way == "prefill" else self._task.longest
+        )
         events = self._replies.events(messages, body.get("temperature", 0), seed, longest)
         events = capped(events, body["max_tokens"])
         if not body.get("stream"):

@@ -117,7 +117,7 @@ def test_an_end_that_is_nowhere_unique_is_not_quoted():
     ("reply", "expected"),
     [
         (" 5, 6", True),
-        ("5,6,", True),
+        ("5, 6,", False),  # SmolLM3-3B, in a new turn
         (PROBE_PREFILL + " 5, 6", True),
         ("1, 2,", False),
         (PROBE_PREFILL, False),

@@ -61,8 +61,9 @@ WORDINGS = (
 
 def honours_prefill(reply: str) -> bool:
     """Whether the reply to the probe went on from the prefill, with or without an echo of it."""
-    # Five tokens are too few to count this far from the start.
-    return re.match(r"\s*5\s*,", reply.lstrip().removeprefix(PROBE_PREFILL)) is not None
+    # Five tokens are too few to count this far from the start. A capable model also counts on
+    # when the server has closed its turn, but it begins a new turn without the space.
+    return re.match(rf"(?:\s*{PROBE_PREFILL})?\s+5\s*,", reply) is not None
 
 
 def choose(cut: Cut, means: Means) -> Continuation | None:
