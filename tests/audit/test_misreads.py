@@ -134,7 +134,7 @@ JSON_MODE = ASK | {"response_format": {"type": "json_object"}}
         with_call(DOCUMENT[:77], 400),
         with_call(DOCUMENT[:1000], 400),
         {"request": JSON_MODE, "response": chat(text=DOCUMENT[:500], tokens=390)},
-        chat(text="It was a long and winding road, and then the man who had " * 2, tokens=512),
+        chat(text="The road was long. " * 30 + "And then the man who had", tokens=512),
     ],
 )
 def test_text_that_a_logger_changed_is_no_broken_answer(audit, record):
