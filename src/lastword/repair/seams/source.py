@@ -15,6 +15,8 @@ _INSTRUCTION = re.compile(
 )
 _LONGEST_INSTRUCTION = 200
 _RECENT = 2000  # characters of the text that show how it is being written
+# Characters. Splitting a megabyte into words takes 0.2 s, during which a server's other calls wait.
+_LONGEST_SOURCE = 250_000
 _FEWEST_WORDS = 3
 _RECENT_KEYS = 12
 
@@ -25,6 +27,8 @@ def words_of(text: str) -> list[str]:
 
 def is_drawn_from(prompt: str, text: str) -> bool:
     """Whether the text is made of the prompt's words, so that there is one right way to go on."""
+    if len(prompt) > _LONGEST_SOURCE:
+        return False
     words, known = _recent_words(text), words_of(prompt)
     if len(words) < _FEWEST_WORDS:
         return False
