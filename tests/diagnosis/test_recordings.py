@@ -3,11 +3,13 @@
 import json
 import random
 import re
+import sys
 
 import pytest
 
 import lastword
 from lastword.diagnosis.loops import CUT_SPAN, LIVE_SPAN, period_of
+from lastword.diagnosis.rules import RULES
 from lastword.dialects import DIALECTS
 from lastword.errors import UnrecognizedResponse
 from lastword.repair.call import Call
@@ -54,6 +56,14 @@ def test_cases():
             "id"
         ]
         assert expected["cause"] in (None, ending.cause), case["id"]
+
+
+def test_the_rules_that_are_skipped_would_not_have_fired(monkeypatch):
+    known = records("recordings/*.jsonl") + records("cases.jsonl") + records("wire-cases.jsonl")
+    known += [record | {"request": None} for record in known]
+    endings = list(map(diagnose, known))
+    monkeypatch.setattr(sys.modules["lastword.diagnosis.judge"], "rules_for", lambda *_: RULES)
+    assert list(map(diagnose, known)) == endings
 
 
 def test_text_calls_and_reasons_agree_with_the_record():

@@ -365,6 +365,12 @@ def test_verdict(body, request_, summary, rule):
     assert ending.complete or ending.advice
 
 
+def test_a_stop_string_that_the_server_names_needs_no_request():
+    body = {"type": "message", "stop_reason": "stop_sequence", "stop_sequence": "]"}
+    ending = lastword.diagnose(body | {"content": [{"type": "text", "text": '{"a": [1, 2'}]})
+    assert (ending.summary, ending.rule) == ("error (stop_sequence)", "unclosed_json")
+
+
 def test_every_rule_has_a_case():
     tested_below = {"broken_connection"}
     assert {rule.name for rule in RULES} == {rule for *_, rule in CASES if rule} | tested_below

@@ -1,6 +1,6 @@
 """Everything that is known about one choice, in the form that the rules ask about."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, structs
 
@@ -12,6 +12,7 @@ from lastword.jsontext import dumps, loads
 from lastword.modeltext import thoughts_alone
 
 _FAR_PAST_CAP = 1.5
+_STOP, _END_TURN = Finish.STOP, Cause.END_TURN
 
 
 class Evidence(Struct):
@@ -34,17 +35,22 @@ class Evidence(Struct):
     cap: int | None = None
     spent: int | None = None
     """Output tokens per choice that count against the cap."""
+    stops: Sequence[str] = ()
     inline_thoughts: str | None = None
     """The reasoning in the text, if the text has nothing else."""
+    has_answer: bool = False
+    """The text has something other than white space and reasoning."""
 
     def __post_init__(self) -> None:
         reader = self.reader
-        self.cap = self.request.cap_for(reader) if self.request else None
+        if request := self.request:
+            self.cap, self.stops = request.cap_for(reader), request.stops
         if self.cap is None and type(reader.echoed_cap) is int:
             self.cap = reader.echoed_cap
         spent = reader.capped_tokens(self.usage)
         self.spent = spent and spent // len(reader.choices)
-        self.inline_thoughts = thoughts_alone(self.text)
+        thoughts = self.inline_thoughts = thoughts_alone(text := self.text)
+        self.has_answer = thoughts is None and text != "" and not text.isspace()
 
     def meaning(self, reason: str | int) -> Meaning | None:
         if self.reasons and (finish := self.reasons.get(str(reason))):
@@ -57,10 +63,6 @@ class Evidence(Struct):
             calls.append(read := _tool_call(call, ended_normally))
             self.has_broken_call |= read.arguments is None
         self.calls = tuple(calls)
-
-    @property
-    def stops(self) -> list[str]:
-        return self.request.stops if self.request else []
 
     @property
     def visible(self) -> int | None:
@@ -96,11 +98,6 @@ class Evidence(Struct):
         return bool(choice.reasoning or choice.has_reasoning or self.usage.reasoning_tokens)
 
     @property
-    def has_answer(self) -> bool:
-        """Whether the text has anything but white space and reasoning."""
-        return self.inline_thoughts is None and bool(self.text) and not self.text.isspace()
-
-    @property
     def thoughts(self) -> str:
         return self.inline_thoughts or joined(self.choice.reasoning)
 
@@ -117,15 +114,15 @@ class Evidence(Struct):
             return Cause.STOP_SEQUENCE
         for reason in (choice.reason, *choice.other_reasons):
             meaning = None if reason is None else self.meaning(reason)
-            if meaning and meaning.cause and meaning.finish is Finish.STOP:
+            if meaning and meaning.cause and meaning.finish is _STOP:
                 return meaning.cause
-        if choice.ended_turn or (self.request and not self.request.stops):
-            return Cause.END_TURN
+        if choice.ended_turn or (self.request and not self.stops):
+            return _END_TURN
         return None
 
-    def possible_stops(self) -> list[str]:
+    def possible_stops(self) -> Sequence[str]:
         """The stop strings that fired, or may have."""
-        if matched := self.matched_stop:
+        if self.choice.stop_sequence and (matched := self.matched_stop):
             return [matched]
         return [] if self.choice.ended_turn else self.stops
 
@@ -137,7 +134,10 @@ def is_telling_count(output_tokens: int | None) -> bool:
 
 def joined(pieces: list[str]) -> str:
     text = "".join(pieces)
-    if not text.isascii():
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError:
         # The two halves of an emoji can come in separate deltas.
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return text

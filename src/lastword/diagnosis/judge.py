@@ -7,7 +7,7 @@ from msgspec import structs
 from lastword.diagnosis.advice import WHITESPACE_STOP, advise
 from lastword.diagnosis.causes import length_cause
 from lastword.diagnosis.evidence import Evidence, joined, with_raw_arguments
-from lastword.diagnosis.rules import RULES, UNUSABLE_TEXT_RULES, Rule
+from lastword.diagnosis.rules import UNUSABLE_TEXT_RULES, Rule, rules_for
 from lastword.dialects.reader import Choice, Reader
 from lastword.dialects.reasons import Meaning, meaning_of
 from lastword.dialects.request import Request
@@ -15,7 +15,8 @@ from lastword.ending import WHOLE, Cause, Ending, Finish, Usage
 from lastword.limits import MAX_CHOICES
 
 _UNKNOWN = Meaning(Finish.UNKNOWN)
-_STOP = Finish.STOP
+# Looking up a member of an enum takes as long as a call.
+_STOP, _END_TURN = Finish.STOP, Cause.END_TURN
 
 
 def judge(
@@ -78,12 +79,12 @@ def _judge_choice(
     if choice.calls:
         e.read_calls(ended_normally=finish in WHOLE or reader.only_masked)
     deciding: Rule | None = None
-    for rule in RULES:
+    for rule in rules_for(e, finish):
         if finish in rule.applies_to and (overruled := rule.overrule(e, verdict)):
             if overruled.finish is not finish or rule.name in UNUSABLE_TEXT_RULES:
                 deciding = rule
             verdict, finish = overruled, overruled.finish
-    cause = _cause(e, verdict)
+    cause = e.stop_cause() if finish is _STOP else _cause(e, verdict)
     ending = Ending(
         finish,
         cause,
@@ -97,7 +98,7 @@ def _judge_choice(
         rule=deciding.name if deciding else None,
     )
     if finish in WHOLE:
-        suspect = finish is _STOP and cause is not Cause.END_TURN and e.possible_stops()
+        suspect = finish is _STOP and cause is not _END_TURN and e.possible_stops()
         if suspect and any(stop.isspace() for stop in suspect):
             return structs.replace(ending, advice=WHITESPACE_STOP)
         return ending
@@ -121,8 +122,6 @@ def _label(e: Evidence) -> Meaning:
 
 
 def _cause(e: Evidence, verdict: Meaning) -> Cause | None:
-    if verdict.finish is _STOP:
-        return e.stop_cause()
     if verdict.finish is Finish.LENGTH:
         return length_cause(e, verdict.cause)
     if verdict.finish is Finish.CONTENT_FILTER and verdict.cause is None:

@@ -98,11 +98,14 @@ def read_object(
     likely: Dialect | None = None,
 ) -> Reader:
     """Reads a buffered body that is already decoded."""
-    reading = EventReading(dialect)
-    reading.add(body)
-    reader = reading.finish(status, likely)
+    shown = None if dialect else dialect_of(body)
+    reader = (dialect or shown or likely or dialect_of_error(body)).reader()
+    reader.recognized = shown is not None
+    reader.take(body)
     if status is not None and status >= 400:
         reader.problem = problem_in(body, status)
+    elif not (reader.recognized or reader.is_answer or _is_providers_error(reader)):
+        raise UnrecognizedResponse(_FOREIGN)
     reader.closed = True
     return reader
 

@@ -43,7 +43,7 @@ class CompletionsReader(ChatReader):
 
     @staticmethod
     def recognizes(event: Json) -> bool:
-        first = dig(event, "choices", 0)
+        first = "choices" in event and dig(event, "choices", 0)
         has_text = isinstance(first, dict) and "text" in first and "finish_reason" in first
         return has_text or event.get("object") == "text_completion"
 

@@ -9,7 +9,7 @@ from lastword.dialects.problems import Problem, own_problem, problem_in, reports
 from lastword.ending import Usage
 from lastword.errors import LimitExceeded
 from lastword.framing import DONE
-from lastword.jsontext import Json, dig, dumps, loads
+from lastword.jsontext import Json, dumps, loads
 from lastword.limits import MAX_CHOICES, MAX_REASON_LENGTH
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Choice(Struct):
 
     def end(self, reason: Any) -> bool:
         """Notes a reason, if this is one."""
-        if (reason := _as_reason(reason)) is None:
+        if reason is None or (reason := _as_reason(reason)) is None:
             return False
         if self.reason is not None and self.reason != reason:
             self.hint(self.reason)
@@ -158,6 +158,18 @@ def _as_reason(value: Any) -> str | int | None:
         return value
     text = value if isinstance(value, str) else dumps(value).decode()
     return text[:MAX_REASON_LENGTH].encode(errors="replace").decode()
+
+
+def _count_at(value: Any, path: tuple[str, ...]) -> int | None:
+    for key in path:
+        if not isinstance(value, dict) or (value := value.get(key)) is None:
+            return None
+    if type(value) is int:
+        return value if 0 <= value < 10**15 else None
+    if type(value) is str and value.isdecimal() and len(value) < 16:
+        return int(value)  # As in logs that were exported through protobuf.
+    is_count = type(value) is float and value.is_integer() and 0 <= value < 10**15
+    return int(value) if is_count else None
 
 
 class Reader(Struct, eq=False):
@@ -308,6 +320,8 @@ class Reader(Struct, eq=False):
         return LAST
 
     def choice(self, index: Any) -> Choice:
+        if index is None:
+            return self.first
         digits = str(index) if isinstance(index, int | str) else ""
         index = int(digits) if digits.isdecimal() and len(digits) < 16 else 0
         choice = self.choices.get(index)
@@ -323,29 +337,19 @@ class Reader(Struct, eq=False):
             return True
         return False
 
-    def count(self, key: str, *deeper: str) -> int | None:
-        value = self.usage.get(key) if self.usage else None
-        if deeper:
-            value = dig(value, *deeper)
-        if type(value) is int:
-            return value if 0 <= value < 10**15 else None
-        if value is None:
-            return None
-        if type(value) is str and value.isdecimal() and len(value) < 16:
-            return int(value)  # As in logs that were exported through protobuf.
-        is_count = type(value) is float and value.is_integer() and 0 <= value < 10**15
-        return int(value) if is_count else None
+    def count(self, *path: str) -> int | None:
+        return _count_at(self.usage, path)
 
     def tokens(self) -> Usage:
-        if self.usage is None:
+        if (usage := self.usage) is None:
             return Usage()
-        output = self.count(*self.OUTPUT_TOKENS)
-        reasoning = self.count(*self.REASONING_TOKENS) if self.REASONING_TOKENS else None
+        output = _count_at(usage, self.OUTPUT_TOKENS)
+        reasoning = _count_at(usage, self.REASONING_TOKENS)
         if reasoning and self.reasoning_is_extra:
             output = (output or 0) + reasoning
-        prompt = self.count(*self.INPUT_TOKENS)
-        cached = (self.CACHED_TOKENS and self.count(*self.CACHED_TOKENS)) or 0
-        written = (self.CACHE_WRITE_TOKENS and self.count(*self.CACHE_WRITE_TOKENS)) or 0
+        prompt = _count_at(usage, self.INPUT_TOKENS)
+        cached = _count_at(usage, self.CACHED_TOKENS) or 0
+        written = _count_at(usage, self.CACHE_WRITE_TOKENS) or 0
         # Some hosts leave them out on an API that counts them, which a smaller count shows.
         extra = self.cache_is_extra or (prompt is not None and cached + written > prompt)
         return Usage(prompt, output, reasoning, cached, written, (cached + written) * extra)

@@ -110,8 +110,13 @@ class MessagesReader(Reader):
         return None
 
     def _take(self, event: Json) -> int:
+        kind = event.get("type")
+        if kind == "message" or kind is None:
+            self._take_message(event)
+            note_guardrail(self, event)
+            return WAIT
         index = self._index_of(event)
-        match event.get("type"):
+        match kind:
             case "content_block_delta":
                 return self._take_delta(index, as_object(event.get("delta")))
             case "content_block_start":
@@ -131,9 +136,6 @@ class MessagesReader(Reader):
                 self._take_ending(as_object(event.get("delta")), event.get("usage"))
             case "message_stop":
                 self.closed = True
-                note_guardrail(self, event)
-            case "message" | None:
-                self._take_message(event)
                 note_guardrail(self, event)
             case _:
                 return IDLE
@@ -165,7 +167,9 @@ class MessagesReader(Reader):
 
     def _take_message(self, message: Json) -> None:
         self.id, self.model = message.get("id"), message.get("model")
-        blocks = objects(message.get("content")) + objects(message.get("incomplete_content"))
+        blocks = objects(message.get("content"))
+        if "incomplete_content" in message:
+            blocks += objects(message["incomplete_content"])
         for position, block in enumerate(blocks):
             self._take_block(("given", position), block)
         self._take_ending(message, message.get("usage"))
@@ -175,16 +179,17 @@ class MessagesReader(Reader):
         choice.end(ending.get("stop_reason"))
         if isinstance(matched := ending.get("stop_sequence"), str):
             choice.stop_sequence = matched
-        if details := as_object(ending.get("stop_details")):
+        if (details := ending.get("stop_details")) and isinstance(details, dict):
             choice.categorize(details.get("category"))
             if choice.reason == "refusal":
                 choice.refuse(details.get("explanation"))
             self.resumption = details.get("resumption")
-        self.container = dig(ending, "container", "id") or self.container
+        if container := ending.get("container"):
+            self.container = dig(container, "id") or self.container
         if self.usage and isinstance(usage, dict):
             usage = self.usage | {key: value for key, value in usage.items() if value is not None}
-        self.note_usage(usage)
-        self.counts_steps |= len(objects(dig(usage, "iterations"))) > 1
+        if self.note_usage(usage) and "iterations" in usage:
+            self.counts_steps |= len(objects(usage["iterations"])) > 1
 
     def _take_block(self, index: Any, start: Json) -> int:
         choice, kind = self.first, start.get("type")

@@ -24,6 +24,8 @@ from lastword.jsontext import Json, dig, loads, objects
 
 _MEDIA = ("inlineData", "fileData", "audioTranscription")
 _SERVER_TOOLS = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
+_BESIDE_TEXT = frozenset({"functionCall", "thought", *_MEDIA, *_SERVER_TOOLS})
+_SNAKE_KEYS = frozenset({"usage_metadata", "prompt_feedback", "model_version"})
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,6})\]|\[['"](.*?)['"]\]""")
 # The parts of a response whose keys are the API's, and not the model's.
 _SNAKE_CASED = ("candidates", "content", "parts", "usageMetadata", "promptFeedback", "functionCall")
@@ -141,30 +143,31 @@ class GeminiReader(Reader):
         return super().tokens()
 
     def note_usage(self, usage: Any) -> bool:
-        self._latest_usage = None if as_object(usage) else self._latest_usage
+        if self._latest_usage and as_object(usage):
+            self._latest_usage = None
         return super().note_usage(usage)
 
     def _take(self, event: Json) -> int:
-        snake_keys = ("usage_metadata", "prompt_feedback", "model_version")
-        if any(map(event.__contains__, snake_keys)) or dig(event, "candidates", 0, "finish_reason"):
+        if not _SNAKE_KEYS.isdisjoint(event) or dig(event, "candidates", 0, "finish_reason"):
             event = _camel_cased(event)
         self.id = self.id or event.get("responseId")
         self.model = self.model or event.get("modelVersion")
-        kinds = [self._take_candidate(entry) for entry in objects(event.get("candidates"))]
-        blocked = dig(event, "promptFeedback", "blockReason")
+        kinds = list(map(self._take_candidate, objects(event.get("candidates"))))
+        blocked = "promptFeedback" in event and dig(event, "promptFeedback", "blockReason")
         if blocked and not str(blocked).endswith("_UNSPECIFIED"):
             self.prompt_blocked = True
             self.first.categorize(blocked, *_blocked(event["promptFeedback"]))
         has_usage = self.note_usage(event.get("usageMetadata"))
-        return max(kinds, default=WAIT if has_usage or blocked else IDLE)
+        return max(kinds) if kinds else WAIT if has_usage or blocked else IDLE
 
     def _take_candidate(self, candidate: Json) -> int:
         choice = self.choice(candidate.get("index"))
         kinds = [_take_part(choice, part) for part in objects(dig(candidate, "content", "parts"))]
-        kind = CALL if CALL in kinds else min(kinds, default=WAIT)
+        kind = CALL if CALL in kinds else FLOW if FLOW in kinds else WAIT
         if token := candidate.get("continuationToken"):
             self.resume_token, self._pieces_at_token = token, self._pieces
-        choice.categorize(*_blocked(candidate))
+        if "safetyRatings" in candidate:
+            choice.categorize(*_blocked(candidate))
         reason = candidate.get("finishReason")
         if reason in (0, "FINISH_REASON_UNSPECIFIED") and kind == FLOW:
             return kind  # Clients that write out defaults put this on every chunk.
@@ -177,6 +180,8 @@ def _blocked(holder: Json) -> list[Any]:
 
 
 def _take_part(choice: Choice, part: Json) -> int:
+    if _BESIDE_TEXT.isdisjoint(part):
+        return FLOW if choice.say(part.get("text")) else WAIT
     if (function := part.get("functionCall")) is not None:
         _take_call(choice, as_object(function))
         return CALL

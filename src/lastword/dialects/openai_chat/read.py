@@ -25,7 +25,10 @@ from lastword.jsontext import Json, dig, objects
 if TYPE_CHECKING:
     from lastword.dialects.request import Request
 
-_ONLY_TEXT = {"role", "content"}
+_PLAIN = {"role", "content"}
+_NATIVE_REASONS = frozenset(
+    {"native_finish_reason", "provider_specific_fields", "stop_reason", "matched_stop"}
+)
 _LEAST_HIDDEN_REASONING = 8  # Some totals also count a few tokens of the template.
 
 
@@ -95,7 +98,7 @@ class ChatReader(Reader):
         self.id = self.id or event.get("id")
         self.model = self.model or event.get("model")
         self.drops_input |= event.get("system_fingerprint") == "fp_ollama"
-        kinds = [self._take_choice(entry) for entry in objects(event.get("choices"))]
+        kinds = list(map(self._take_choice, objects(event.get("choices"))))
         if self._was_edited:
             self.mended, self._was_edited = [event], False
         groq = as_object(event.get("x_groq"))
@@ -109,7 +112,7 @@ class ChatReader(Reader):
             self.counts_steps = len(objects(dig(steps, "models"))) > 1
         if groq.get("error"):
             return self.fail(problem_in(groq))
-        return max(kinds, default=WAIT if "choices" in event else IDLE)
+        return max(kinds) if kinds else WAIT if "choices" in event else IDLE
 
     def _take_choice(self, entry: Json) -> int:
         index = entry.get("index")
@@ -119,11 +122,12 @@ class ChatReader(Reader):
         if results := entry.get("content_filter_results"):
             choice.categorize(*filtered_categories(results))
         if choice.end(entry.get("finish_reason")):
-            kind = max(kind, WAIT)
-            _take_native_reason(choice, entry)
+            kind = CALL if kind == CALL else WAIT
+            if not _NATIVE_REASONS.isdisjoint(entry):
+                _take_native_reason(choice, entry)
             if entry.get("matched_stop") == "NaN happened":  # SGLang labels this `stop`.
                 return self.fail(own_problem("The model's output turned to NaN.", transient=True))
-        return self.fail(problem_in(entry)) if has_error(entry) else kind
+        return self.fail(problem_in(entry)) if "error" in entry and has_error(entry) else kind
 
     def _take_content(self, choice: Choice, entry: Json) -> int:
         delta, message = entry.get("delta"), entry.get("message")
@@ -131,7 +135,7 @@ class ChatReader(Reader):
             turns = objects(entry.get("messages"))
             return max((self._take_message(choice, turn) for turn in turns), default=WAIT)
         self._has_deltas |= delta is not None
-        if message and not (dig(delta, "content") or dig(delta, "tool_calls")):
+        if message and not (delta and (dig(delta, "content") or dig(delta, "tool_calls"))):
             # Beside or after the deltas, `message` is a copy of all that has come so far.
             is_last = entry.get("finish_reason")
             if self._has_deltas and choice.content:
@@ -156,8 +160,11 @@ class ChatReader(Reader):
         if get("role") == "tool":
             _take_hosted_result(choice, get("tool_call_id"))
             return WAIT
-        flows = _take_text(choice, get("content"))
-        if message.keys() <= _ONLY_TEXT:
+        flows = choice.say(text := get("content")) or _take_parts(choice, text)
+        for name in message:
+            if name not in _PLAIN and message[name]:
+                break
+        else:
             return FLOW if flows else WAIT
         flows |= choice.think(get("reasoning_content") or get("reasoning"))
         flows |= choice.refuse(get("refusal")) or bool(get("reasoning_details"))
@@ -199,7 +206,7 @@ class ChatReader(Reader):
         return key
 
     def tokens(self) -> Usage:
-        usage = super().tokens()
+        usage = Reader.tokens(self)
         if not (hidden := self._uncounted_reasoning(usage)):
             return usage
         output = (usage.output_tokens or 0) + hidden
@@ -223,11 +230,11 @@ class ChatReader(Reader):
         return self.count(*self.OUTPUT_TOKENS) if is_declared else usage.output_tokens
 
 
-def _take_text(choice: Choice, content: Any) -> bool:
+def _take_parts(choice: Choice, content: Any) -> bool:
     if isinstance(content, dict):  # Cloudflare sends JSON answers parsed.
         return choice.say(json.dumps(content, ensure_ascii=False))
     if not isinstance(content, list):
-        return choice.say(content)
+        return False
     for part in objects(content):
         if part.get("type") in ("thinking", "reasoning"):  # Mistral's and Databricks' words.
             choice.has_reasoning = True
