@@ -120,7 +120,7 @@ def read_in_pieces(record, body, rng, most):
     call.start()
     call.begin(200, {"content-type": "text/event-stream"}, 0)
     at = 0
-    while at < len(body) and not call.over:
+    while at < len(body) and not call.reply.stop:
         size = rng.randint(1, most)
         call.feed(body[at : at + size], 0)
         at += size

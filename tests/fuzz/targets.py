@@ -100,7 +100,7 @@ def calls(data):
     call.start()
     for number in range((policy.max_requests or 4) + policy.max_pauses):
         call.begin(200, {}, 0)
-        if not call.over:
+        if not call.reply.stop:
             call.feed(responses[number % len(responses)], 0)
         if isinstance(step := call.end(0), Done):
             _check(step.ending)

@@ -68,7 +68,7 @@ class World:
             body = request if step.body is None else json.loads(step.body or "null")
             target = step.target
             sent = Sent(
-                self.now, target.url or OWN + path, target.method, body, call.attempt.action
+                self.now, target.url or OWN + path, target.method, body, call.reply.attempt.action
             )
             self.sent.append(sent)
             response = self.serve(sent)
@@ -76,7 +76,7 @@ class World:
             if response is not REFUSED:
                 status, body, headers = response if type(response) is tuple else (200, response, {})
                 call.begin(status, headers, self.now)
-                if not call.over:
+                if not call.reply.stop:
                     data = body if isinstance(body, bytes) else json.dumps(body).encode()
                     out += call.feed(data, self.now)
             step = call.end(self.now, Cause.CONNECTION_LOST if response is REFUSED else None)

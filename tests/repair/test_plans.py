@@ -65,7 +65,7 @@ def plan(responses, request, *, forget=True, path="/v1/chat/completions", **poli
         if isinstance(step, Done):
             return [*steps, step.ending.advice.rpartition(": ")[2] if step.failed else step.outcome]
         wait = f" after {step.wait:g}" if step.wait > 0.05 else ""
-        steps.append(f"{call.attempt.action} {call.attempt.request.cap!r}{wait}")
+        steps.append(f"{call.reply.attempt.action} {call.reply.attempt.request.cap!r}{wait}")
     call.leave(0)
     return steps
 

@@ -157,6 +157,6 @@ def test_a_stream_that_never_ends_is_refused(limits, piece, named):
     )
     call.start()
     call.begin(200, {}, 0)
-    reads = next(count for count in range(2000) if not call.feed(piece, 0) and call.over)
+    reads = next(count for count in range(2000) if not call.feed(piece, 0) and call.reply.stop)
     done = call.end(0)
     assert done.failed and named in done.ending.advice and reads * len(piece) < 70_000

@@ -3,10 +3,11 @@
 import io
 import socket
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Generator, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
+from types import coroutine
 from typing import Any, TypeVar
 
 from lastword.drivers.intercept import GuardedCall, Outgoing
@@ -100,8 +101,9 @@ class _Reader:
                 self._results.put(error)
 
 
-def _pieces_of(drive: GuardedCall) -> Iterator[bytes]:
-    while data := finish(drive.read()):
+@coroutine  # It may then run the loop itself, which is quicker than `finish` for each piece.
+def _pieces_of(drive: Any) -> Generator[bytes, None, None]:
+    while data := (yield from drive.read()):
         yield data
 
 
@@ -111,7 +113,7 @@ class Body(io.RawIOBase):
     def __init__(self, drive: GuardedCall) -> None:
         self._drive = drive
         self._unread = memoryview(b"")
-        self.pieces = _pieces_of(drive)
+        self.pieces: Any = _pieces_of(drive)
 
     def readable(self) -> bool:
         return True

@@ -76,8 +76,10 @@ class Outgoing(Upstream):
         A proxy forwards its own client's, and never decompresses what comes back.
         """
         asked = self.route.headers.get("accept-encoding", "")
-        lacking = (name for name, by in _DECODERS.items() if sys.modules.keys().isdisjoint(by))
-        return {"accept-encoding": "gzip"} if any(name in asked for name in lacking) else {}
+        for name, decoders in _DECODERS.items():
+            if name in asked and sys.modules.keys().isdisjoint(decoders):
+                return {"accept-encoding": "gzip"}
+        return {}
 
     def edited(
         self, step: Send, url: str, headers: Iterable[tuple[str, str]]

@@ -71,7 +71,6 @@ class Drive:
         self.upstream = upstream
         self._report = report
         self._step: Send | Wait | None = None
-        self._is_timed = False
         self._is_first = True
         self._is_reading = False
         self._latest_head: tuple[int | None, Mapping[str, str]] = None, {}
@@ -84,6 +83,13 @@ class Drive:
         if self.status is None and not self.done:
             self.status, self.headers = self._latest_head
 
+    def whole_body(self) -> bytes | None:
+        """Takes all that is left for the caller, if nothing more can follow it."""
+        if not (self.done and self.done.then is Then.CLOSE):
+            return None
+        held, self._held = self._held, deque()
+        return b"".join(held)
+
     async def read(self, *, head_only: bool = False, resumable: bool = False) -> bytes:
         """The caller's next bytes; none at the end.
 
@@ -92,7 +98,7 @@ class Drive:
         `resumable` keeps it open after a cancelled read, for an upstream that loses nothing by one.
         """
         call = self.call
-        call.asked(monotonic())
+        call.clock.asked_at = monotonic()
         try:
             while not (self.left or (head_only and (self.done or call.streaming))):
                 if self._held:
@@ -102,12 +108,11 @@ class Drive:
                 if not self._is_reading:
                     await self._next_request()
                     continue
-                data, broke = b"", None
+                data, broke, reply = b"", None, call.reply
                 try:
-                    if not call.over:
-                        data = await self.upstream.read(
-                            self._patience() if self._is_timed or call.lingers else None
-                        )
+                    if not reply.stop:
+                        patience = self._patience() if reply.is_timed else None
+                        data = await self.upstream.read(patience)
                 except Exception as error:
                     broke = error
                 if not data or self.left:
@@ -145,7 +150,7 @@ class Drive:
             await self.upstream.close()
 
     def _patience(self) -> float | None:
-        patience = self.call.patience(monotonic())
+        patience = self.call.clock.patience(self.call.reply, monotonic())
         return None if patience is None else max(patience, _LEAST_PATIENCE)
 
     async def _next_request(self) -> None:
@@ -163,8 +168,8 @@ class Drive:
         await self._take(self.call.wake(monotonic()))
 
     async def _send(self, step: Send) -> None:
-        call, self._is_timed = self.call, step.timed
-        patience = self._patience() if step.timed else None
+        call = self.call
+        patience = self._patience() if call.reply.is_timed else None
         mark = being_sent.set(call.request.encode() if step.body is None else step.body)
         error = None
         try:

@@ -73,10 +73,11 @@ async def _response(drive: GuardedCall, options: dict[str, Any]) -> Any:
     except IncompleteResponse as error:
         return _failed_response(lib, request, error)
     head = next(each for each in outgoing.responses if each.headers is drive.headers)
+    body = None if drive.call.streaming else drive.whole_body()
     response = lib.Response(
         drive.status,
         headers=head.headers,
-        stream=outgoing.stream_of(drive),
+        stream=outgoing.stream_of(drive) if body is None else lib.ByteStream(body),
         request=head.request if head is outgoing.responses[0] else request,
         extensions=head.extensions,
         history=head.history,
@@ -132,6 +133,8 @@ class _Httpx(Outgoing):
         raise NotImplementedError
 
     def cause_of(self, error: Exception) -> Cause | None:
+        if isinstance(error, self.lib.RequestError):
+            error.request = self.request  # A response's bare `stream` does not name it.
         if isinstance(error, self.lib.TimeoutException):
             return Cause.STALLED
         lost = isinstance(error, self.lib.RequestError | ConnectionError | ssl.SSLError)
@@ -178,6 +181,11 @@ class _Httpx(Outgoing):
         return response.status_code, response.headers
 
 
+def _is_plain(response: Any) -> bool:
+    """Whether its `stream` is its body as it stands: no hook has read it, and it has no coding."""
+    return not (response.is_stream_consumed or "content-encoding" in response.headers)
+
+
 def _package_of(thing: object) -> str:
     return type(thing).__module__.partition(".")[0]
 
@@ -193,7 +201,10 @@ class _Blocking(_Httpx, BlockingOutgoing):
             head = self.take(send())
         finally:
             timeouts.update(usual)
-        self.chunks = self.response.iter_bytes()
+        response = self.response
+        self.chunks = (
+            filter(None, response.stream) if _is_plain(response) else response.iter_bytes()
+        )
         return head
 
     def interrupt(self) -> None:

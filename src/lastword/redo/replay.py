@@ -103,7 +103,7 @@ class _Replay:
                 return result
             status, data = result.response.status or 0, dumps(result.response.body)
             call.begin(status, _HEADERS, 0.0)
-            if not call.over:
+            if not call.reply.stop:
                 call.feed(data, 0.0)
             step = call.end(0.0)
             self._why = "failed" if status != 200 else "cut"

@@ -74,7 +74,7 @@ class Answer(ABC):
 
     @property
     def size(self) -> int:
-        return sum(len(part.text) for part in self.parts)
+        return sum([len(part.text) for part in self.parts])
 
     @property
     def can_restart(self) -> bool:
@@ -133,12 +133,15 @@ class Answer(ABC):
             ending = seam.join(ending)
         fate = self._fate_of(reply, ending)
         joined = fate is Fate.CUT
-        turn, calls = self._add(ending, joined=joined), self.calls
-        if joined:
+        turn = self._add(ending, joined=joined)
+        if not joined:
+            calls = self.calls
+        else:
             self.ending = self._with_kept_choices(ending)
-            wanted_one = has_calls(reply.reader) or ending.cause is Cause.MALFORMED_TOOL_CALL
+            made_calls = has_calls(reply.reader)
+            wanted_one = made_calls or ending.cause is Cause.MALFORMED_TOOL_CALL
             self.may_end_in_call = False
-            if not (ending.complete or has_calls(reply.reader) or self.policy.accepts(ending)):
+            if not (ending.complete or made_calls or self.policy.accepts(ending)):
                 leak = markup_start(turn.text, reply.attempt.request)
                 if leak is not None and not wanted_one and may_be_example(turn.text, leak):
                     self.may_end_in_call = True

@@ -72,7 +72,10 @@ class Reply(Struct, eq=False):
     headers: Mapping[str, str] = {}
     first_token: float | None = None
     longest_gap: float = 0.0
+    is_timed: bool = False
+    """The driver must ask the clock how long it may wait for the head, and for each read."""
     stop: Stop | None = None
+    """Once it is set, the driver stops reading."""
     loop_period: int | None = None
     was_torn: bool = False
     """The body ended cleanly, in the middle of an event."""

@@ -56,7 +56,7 @@ class BufferedAnswer(Answer):
         self._received.clear()
         self._is_object = read_into(self.reply.reader, self.original)
         reader, request = self.reply.reader, self.reply.attempt.request
-        if reader.mends and reader.is_answer and request.reads_only_events and not self._is_object:
+        if not self._is_object and reader.mends and reader.is_answer and request.reads_only_events:
             is_stream = not (request.stream or self.original.lstrip(BLANK).startswith(b"{"))
             if is_stream and self.reply.answered:
                 self.reply.refuse("The upstream sent a stream for one body. Use stream=True.")

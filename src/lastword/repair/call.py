@@ -1,8 +1,9 @@
 """One guarded call, from its first request to its ending. `state.py` has the rules.
 
 A driver owns the sockets and the clock, and takes each step that the call gives it. `start` gives
-the first. For each response the driver calls `begin`, then `feed` until the body ends or `over` is
-set, then `end`. Once `streaming` is set, the caller's response can begin, under that head.
+the first. For each response the driver calls `begin`, then `feed` until the body ends or
+`reply.stop` is set, then `end`. Once `streaming` is set, the caller's response can begin, under
+that head.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -43,6 +44,8 @@ class Call:
     """It owns the state, the attempt in flight, and the best answer so far."""
 
     feed: Feed
+    reply: Reply
+    """To the latest request that was sent."""
     _reception: Reception
     _planner: Planner | None = None
     _probing: Request | None = None
@@ -77,7 +80,7 @@ class Call:
         self.results = self._ledger.results
         self._limits, self._memory, self._veto = limits, memory or SHARED, veto
         self._spoke_at = now
-        self._clock = Clock(policy, timeout, now, streams=request.stream)
+        self.clock = Clock(policy, timeout, now, streams=request.stream)
         self._upstreams = Upstreams(request, replicas, policy.fallbacks, self._memory, now)
         self._answer = self._new_answer(streamed=False)
 
@@ -98,21 +101,6 @@ class Call:
         return self._ledger.streamed
 
     @property
-    def over(self) -> bool:
-        """The driver should stop reading this response."""
-        return self._reception.reply.stop is not None
-
-    @property
-    def lingers(self) -> bool:
-        """The next read has a `patience`, even if the step was not timed."""
-        return self._reception.reply.lingers_until is not None
-
-    @property
-    def attempt(self) -> Attempt:
-        """The latest one that was sent."""
-        return self._reception.reply.attempt
-
-    @property
     def left(self) -> bool:
         return self.state is State.LEFT
 
@@ -127,10 +115,6 @@ class Call:
         """The provider's error behind a failed call's ending."""
         fault = self._ledger.fault
         return next((r.reader.problem for r in self.results if r.ending is fault), None)
-
-    def patience(self, now: float) -> float | None:
-        """How long the driver may wait for the response's head or its next bytes."""
-        return self._clock.patience(self._reception.reply, now)
 
     def error_event(self, body: Json) -> bytes:
         """After a streamed call has failed: its reason, and the event for this error body."""
@@ -149,10 +133,6 @@ class Call:
         self._planner.carry_on_from(ending, now)
         return self.wake(now)
 
-    def asked(self, now: float) -> None:
-        """The caller asks for more. Until now it was busy, and not waiting in silence."""
-        self._clock.asked_at = now
-
     def wake(self, now: float) -> Step:
         """A `Wait` is over."""
         return self._take_step(partial(self._repair, now, 0.0), now)
@@ -160,7 +140,7 @@ class Call:
     def begin(self, status: int, headers: Mapping[str, str], now: float) -> None:
         """A response's head has come. Header names are looked up in lower case."""
         self._on(Event.HEAD)
-        reply, ledger = self._reception.reply, self._ledger
+        reply, ledger = self.reply, self._ledger
         reply.status, reply.headers, reply.heard_at = status, headers, now
         if passing.is_foreign(reply, self.dialect.framer.content_type):
             reading, reply.stop = self._new_answer(streamed=False), Stop.NOT_NEEDED
@@ -179,8 +159,8 @@ class Call:
         """The response is over, or never came. `broke` is CONNECTION_LOST or STALLED."""
         self._on(Event.END)
         self._end_probe()
-        broke = None if self.lingers else broke
-        if self.attempt.is_repair:
+        broke = None if self.reply.lingers_until is not None else broke
+        if self.reply.attempt.is_repair:
             return self._take_step(lambda: self._after(self._take_result(now, broke), now), now)
         result = self._take_result(now, broke)
         if done := self._without_repair(result, now, broke):
@@ -195,7 +175,7 @@ class Call:
         self._end_probe()
         ending = self.results[-1].ending if self.results else Ending(Finish.INTERRUPTED)
         if in_flight:
-            ending = judge(self._reception.reply.reader, self.attempt.request, self.policy.reasons)
+            ending = judge(self.reply.reader, self.reply.attempt.request, self.policy.reasons)
             if ending.cause is Cause.CONNECTION_LOST:
                 left = "The caller left before the end."
                 ending = structs.replace(ending, cause=None, advice=left)
@@ -207,15 +187,19 @@ class Call:
     def _answer_for(self, reply: Reply) -> Answer:
         attempt, answer = reply.attempt, self._answer
         if answer.reply is None and not answer.size:
-            request, content_type = self.request, reply.headers.get("content-type", "")
-            wants_body = request.reads_only_events or request.get("stream") is False
-            is_stream = "stream" in content_type and (self.policy.observing or not wants_body)
-            self._answer = self._new_answer(streamed=request.stream or is_stream)
+            if self.request.stream or self._is_unasked_stream(reply):
+                self._answer = self._new_answer(streamed=True)
             return self._answer
         if attempt.action == "reattach" and answer.reply:
             reply.reader, reply.reattached_at = answer.reply.reader, answer.reply.reader.cursor
         goes_on = attempt.seam or attempt.action in ("resume", "reattach")
         return answer if goes_on else answer.restarted()
+
+    def _is_unasked_stream(self, reply: Reply) -> bool:
+        if "stream" not in reply.headers.get("content-type", ""):
+            return False
+        wants_body = self.request.reads_only_events or self.request.get("stream") is False
+        return self.policy.observing or not wants_body
 
     def _take_result(self, now: float, broke: Cause | None) -> Result:
         reception, ledger, size = self._reception, self._ledger, self._answer.size
@@ -226,7 +210,7 @@ class Call:
             is_better = fate is Fate.CUT and reading.is_better_than(self._answer)
             if is_better or fate in (Fate.WHOLE, Fate.PAUSED) or reading.is_visible:
                 self._answer = reading
-        grew = self._answer.size > size or reception.reply.moved_on
+        grew = self._answer.size > size or self.reply.moved_on
         result = self._note(ending, verdict, fate, now, grew=grew)
         self._upstreams.note(result, now)
         return result
@@ -234,7 +218,7 @@ class Call:
     def _note(
         self, ending: Ending, verdict: Ending, fate: Fate, now: float, *, grew: bool = False
     ) -> Result:
-        reply, streamed = self._reception.reply, isinstance(self._reception.reading, StreamedAnswer)
+        reply, streamed = self.reply, isinstance(self._reception.reading, StreamedAnswer)
         record = reply.record(ending, self._upstreams.current.origin, now, streamed=streamed)
         self.results.append(Result(reply, fate, ending, verdict, record, reply.reader.usage, grew))
         return self.results[-1]
@@ -251,7 +235,7 @@ class Call:
             outcome = "repaired" if len(self.results) > 1 else "whole"
         elif reply.answered:
             outcome = passing.outcome_if_wanted(result, request, self.policy)
-        elif self._should_fail_over(result) or (broke and self._clock.ran_out(reply, now)):
+        elif self._should_fail_over(result) or (broke and self.clock.ran_out(reply, now)):
             return None
         elif not (broke or passing.is_the_sdks_error(result, self.policy)):
             outcome = None
@@ -277,7 +261,7 @@ class Call:
             self._answer.deliver(None)
             out = self._reception.unsent if observing else self._answer.output(last=True)
         forgiven, then = result.ending.complete and not observing, Then.CLOSE
-        if broke and not (forgiven or self._clock.ran_out(reply, now)):
+        if broke and not (forgiven or self.clock.ran_out(reply, now)):
             then = Then.RERAISE
         elif not broke and reply.stop not in (None, Stop.TOO_LATE):
             then = Then.DRAIN if forgiven else Then.FORWARD
@@ -316,7 +300,7 @@ class Call:
         if self._should_fail_over(result):
             self._first_error = self._first_error if self.results[1:] else self._reception.body
             self._upstreams.move_on()
-            self._clock.check(self._spoke_at, now)
+            self.clock.check(self._spoke_at, now)
             return self._send_first("resend", now)
         if result.fate is not Fate.PAUSED:
             ledger.fault = ledger.fault or result.ending
@@ -349,7 +333,7 @@ class Call:
 
     def _wait_after(self, result: Result, asked: float | None, now: float) -> float:
         try:
-            return self._clock.wait_after(result, asked)
+            return self.clock.wait_after(result, asked)
         except NoRepair:
             self._upstreams.give_up(result, now)
             raise
@@ -361,7 +345,7 @@ class Call:
         if attempt.action == "probe":
             if self._memory.may_probe(attempt.request, now):
                 self._probing = attempt.request
-            elif nap := self._clock.wait_for_probe():
+            elif nap := self.clock.wait_for_probe():
                 return Wait(max(wait, nap), self._output(now, max(wait, nap)))
         return self._send(attempt, now, wait)
 
@@ -385,16 +369,16 @@ class Call:
         reply = Reply(attempt, self.dialect.reader(), now + wait, now + wait, self._spoke_at)
         if not self.policy.observing:
             reply.reader.expect(attempt.request)
-        self._reception = Reception(reply, self.policy, self._clock)
+        reply.is_timed = self.clock.times(attempt)
+        self.reply, self._reception = reply, Reception(reply, self.policy, self.clock)
         self._on(Event.SEND)
-        target = self._upstreams.target(self.request, path)
-        return Send(target, body, out, wait, self._clock.times(reply))
+        return Send(self._upstreams.target(self.request, path), body, out, wait)
 
     def _output(self, now: float, wait: float) -> bytes:
         """What the caller may have before a wait. Raises NoRepair if that wait is too long."""
         if self.results:
-            self._spoke_at = max(self._spoke_at, self._reception.reply.spoke_at)
-        self._clock.check(self._spoke_at, now + wait)
+            self._spoke_at = max(self._spoke_at, self.reply.spoke_at)
+        self.clock.check(self._spoke_at, now + wait)
         if out := self._answer.output(last=False):
             self._spoke_at = now
         return out

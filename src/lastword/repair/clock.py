@@ -4,7 +4,7 @@ from random import SystemRandom
 
 from lastword.ending import Finish
 from lastword.policy import Policy
-from lastword.repair.attempt import NoRepair, Reply, Result
+from lastword.repair.attempt import Attempt, NoRepair, Reply, Result
 from lastword.repair.state import Fate
 
 # Seconds before each further request to a failing server. Each is cut by up to half, at random.
@@ -24,18 +24,16 @@ class Clock:
         self._policy = policy
         self._timeout = timeout
         self._began_at = self.asked_at = now
-        """The second is when the caller last asked for bytes."""
+        """A driver sets the second when the caller asks for bytes. Until then it was busy."""
         self._watches_stream = streams and bool(policy.first_token_timeout or policy.idle_timeout)
         self._waited = 0.0
         self._step = self._refusals = 0
 
-    def times(self, reply: Reply) -> bool:
-        """Whether any limit applies to this reply."""
+    def times(self, attempt: Attempt) -> bool:
+        """Whether any limit applies to the reply to this attempt."""
         applies = self._watches_stream or self._policy.deadline
-        return (
-            bool(applies or (self._timeout and reply.attempt.action != "first"))
-            and not self._policy.observing
-        )
+        applies = applies or (self._timeout and attempt.action != "first")
+        return bool(applies) and not self._policy.observing
 
     def _call_limits(self, spoke_at: float | None) -> list[tuple[float, str]]:
         """When each limit on the whole call runs out, and its name."""
@@ -49,7 +47,7 @@ class Clock:
         return limits
 
     def _next_limit(self, reply: Reply) -> tuple[float, str] | None:
-        if not self.times(reply):
+        if not self.times(reply.attempt):
             return None
         limits = self._call_limits(_silent_since(reply))
         if self._watches_stream:

@@ -304,7 +304,7 @@ class Holdback:
     def _stop_or_linger(self) -> None:
         reply, reader = self.reply, self.reader
         if reply.lingers_until is None and reader.mends and may_go_on(reader):
-            reply.lingers_until = reply.heard_at + _LINGER
+            reply.lingers_until, reply.is_timed = reply.heard_at + _LINGER, True
         if reply.heard_at >= (reply.lingers_until or 0):
             reply.stop = Stop.NOT_NEEDED
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import reduce
+from operator import add
 
 from msgspec import Struct, structs
 
@@ -87,10 +88,13 @@ class Ledger(Struct):
     def totalled(self, ending: Ending, outcome: Outcome, now: float) -> Ending:
         """Adds the attempts, their summed usage, and the record for telemetry."""
         results = self.results
-        replies = [result.reply for result in results]
         first, reader = (results[0].ending, results[0].reader) if results else (ending, None)
-        first_token = next((reply.first_token for reply in replies if reply.first_token), None)
-        gaps = [reply.longest_gap for reply in replies]
+        first_token, longest_gap, endings, records = None, 0.0, [], []
+        for result in results:
+            first_token = first_token or result.reply.first_token
+            longest_gap = max(longest_gap, result.reply.longest_gap)
+            endings.append(result.ending)
+            records.append(result.record)
         record = CallRecord(
             time=self.clock_time,
             id=_name(reader and reader.id),
@@ -111,13 +115,12 @@ class Ledger(Struct):
             categories=ending.categories,
             whitespace_stop=ending.advice is WHITESPACE_STOP,
             first_token=None if first_token is None else first_token - self.began_at,
-            longest_gap=max(gaps, default=0.0) if self.streamed else None,
+            longest_gap=longest_gap if self.streamed else None,
             duration=now - self.began_at,
-            attempts=tuple([result.record for result in results]),
+            attempts=tuple(records),
         )
-        usage = sum((result.ending.usage for result in self._billed()), Usage())
-        endings = tuple([result.ending for result in results])
-        return structs.replace(ending, usage=usage, attempts=endings, record=record)
+        usage = reduce(add, [result.ending.usage for result in self._billed()] or [Usage()])
+        return structs.replace(ending, usage=usage, attempts=tuple(endings), record=record)
 
 
 def _name(value: object) -> str | None:

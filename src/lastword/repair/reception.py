@@ -46,7 +46,7 @@ class Reception:
             feed = answer.begin(self.reply)
         if self._policy.observing and not isinstance(answer, BufferedAnswer):
             feed = partial(self._observe, feed)
-        return partial(self._feed_in_time, feed) if self._clock.times(self.reply) else feed
+        return partial(self._feed_in_time, feed) if self.reply.is_timed else feed
 
     def _feed_repair(self, data: bytes, now: float) -> bytes:
         """If our own editing fails during a repair, the call ends with its first fault."""

@@ -11,12 +11,12 @@ A call alternates between sending and reading until it is done. The rules:
 4. `DONE` and `LEFT` are final, so a call is reported once.
 """
 
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 
 from lastword.dialects.reader import CALL, FLOW, IDLE, LAST, WAIT
 
 
-class State(Enum):
+class State(IntEnum):
     """Where a call stands."""
 
     PLANNING = auto()
@@ -28,7 +28,7 @@ class State(Enum):
     """The caller closed or cancelled the call."""
 
 
-class Event(Enum):
+class Event(IntEnum):
     """What moves a call from one state to the next."""
 
     SEND = auto()
@@ -75,7 +75,7 @@ class Fate(Enum):
 JOINED = (Fate.WHOLE, Fate.CUT, Fate.PAUSED)
 
 
-class Hold(Enum):
+class Hold(IntEnum):
     """What happens to a stream's events."""
 
     PASSING = auto()

@@ -44,8 +44,6 @@ class Send(Struct):
     """None is the caller's own, untouched."""
     out: bytes = b""
     wait: float = 0.0
-    timed: bool = False
-    """Ask `Call.patience` before waiting for the head and before each read."""
 
 
 class Wait(Struct):

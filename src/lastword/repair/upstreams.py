@@ -1,8 +1,10 @@
 """Which server takes a call's next request, and whether repairs may be sent to it at all."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from lastword.dialects.request import Request
 from lastword.ending import Cause
@@ -20,7 +22,7 @@ _AVOIDED_FOR = 2.0
 _FAILURES_IN_A_WAIT = 3
 
 
-class Upstream(NamedTuple):
+class Upstream(Struct, frozen=True):
     """One server: the caller's own, a replica of it with its `url`, or a `fallback`."""
 
     origin: str
@@ -40,19 +42,21 @@ class Upstreams:
         now: float,
     ) -> None:
         self._memory = memory
-        self._servers = [Upstream(_origin(url), url) for url in replicas]
-        if replicas:
-            healthy = [each for each in self._servers if not self._is_down(each, now)]
-            start = next(memory.turns) % (len(healthy) or 1)
-            others = [each for each in self._servers if each not in healthy]
-            self._servers = healthy[start:] + healthy[:start] + others
-        else:
-            self._servers.append(Upstream(request.route.upstream))
-        self._servers += [Upstream(_origin(each.url), None, each) for each in fallbacks]
+        own = request.route.upstream
+        self._servers = self._in_turn(replicas, now) if replicas else [Upstream(own)]
+        for each in fallbacks:
+            self._servers.append(Upstream(_origin(each.url), None, each))
         self._untried = len(self._servers) - 1
         self._saw_outage = False
         self._asked: dict[Upstream, tuple[float, float]] = {}
         """When a server last gave a `Retry-After`, and for how long."""
+
+    def _in_turn(self, replicas: Sequence[str], now: float) -> list[Upstream]:
+        """The healthy ones come first, and each call begins with the next of those."""
+        servers = [Upstream(_origin(url), url) for url in replicas]
+        healthy = [each for each in servers if not self._is_down(each, now)]
+        start = next(self._memory.turns) % (len(healthy) or 1)
+        return healthy[start:] + healthy[:start] + [each for each in servers if each not in healthy]
 
     @property
     def current(self) -> Upstream:
@@ -69,11 +73,11 @@ class Upstreams:
 
     def target(self, request: Request, path: str = "") -> Target:
         """Where the caller's `request`, or an edit of it, goes. A `path` is for a GET."""
-        origin, url, to = self.current
-        headers = None
-        if to:
+        server = self.current
+        url, headers = server.url, None
+        if to := server.fallback:
             url, headers, _ = request.moved_to(to.url, to.api_key, to.model)
-        return Target(origin + path, "GET", headers) if path else Target(url, None, headers)
+        return Target(server.origin + path, "GET", headers) if path else Target(url, None, headers)
 
     def move_on(self) -> bool:
         """Turns to the next server. Returns whether this call has not failed there yet."""
@@ -120,6 +124,8 @@ class Upstreams:
 
     def note(self, result: Result, now: float) -> None:
         """Counts a result for or against the current server."""
+        if result.fate is Fate.WHOLE and not result.attempt.is_repair:
+            return
         health = self._memory.health(self.current.origin, now)
         health.under_way.discard(self)
         if result.ending.retry_after:
@@ -154,6 +160,7 @@ class Upstreams:
         return now - self._memory.health(server.origin, now).down_at < _AVOIDED_FOR
 
 
+@lru_cache(maxsize=256)
 def _origin(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc}"
