@@ -257,6 +257,15 @@ def ends_too_soon(text: bytes | str) -> bool:
     return len(scanner.frames) > 1 or not _is_scalar(scanner.unread)
 
 
+def whole_values_of(torn: str) -> str:
+    """A document of the values that are whole in the beginning of one. It is no answer."""
+    scanner = Scanner()
+    scanner.feed(torn)
+    inner = scanner.frames[-1]
+    end = inner.children[-1].end if inner.children else inner.start + 1
+    return torn[:end] + "".join(frame.closer for frame in reversed(scanner.frames))
+
+
 def unescaped(characters: str) -> str:
     """What a stretch of a JSON string stands for."""
     return json.loads(f'"{characters}"') if "\\" in characters else characters

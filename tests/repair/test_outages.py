@@ -160,3 +160,21 @@ def test_a_bad_request_or_one_with_effects_stays_with_its_server(first, more):
     world = World(in_turn(first, WHOLE))
     done = world.call(STREAM | more, policy=Policy(fallbacks=[Fallback("http://spare.test/v1")]))
     assert (done.outcome, hosts(world)) == ("passed", ["own"])
+
+
+@pytest.mark.parametrize(
+    ("path", "asked", "stored"),
+    [
+        ("/v1/responses", {"model": "m", "input": "And?"}, {"previous_response_id": "resp_1"}),
+        ("/v1/responses", {"model": "m", "input": "And?"}, {"prompt": {"id": "pmpt_1"}}),
+        ("/v1beta/models/m:generateContent", {"contents": []}, {"cachedContent": "c/1"}),
+        ("/v1beta/interactions", {"model": "m", "input": "And?"}, {"previous_interaction_id": "1"}),
+        ("/api/generate", {"model": "m", "prompt": "And?", "think": False}, {"context": [1, 2]}),
+    ],
+)
+def test_a_prompt_that_is_partly_on_its_server_does_not_fail_over(path, asked, stored):
+    policy = Policy(fallbacks=[Fallback("http://spare.test")])
+    for request, expected in ((asked, ["own", "spare"]), (asked | stored, ["own"])):
+        world = World(lambda sent: http_error(503))
+        world.call(request, path=path, policy=policy)
+        assert hosts(world) == expected

@@ -3,11 +3,12 @@
 import pickle
 
 import msgspec
+import openai
 import pytest
 
 import lastword
 from lastword import Policy
-from lastword.testing import TEXT
+from lastword.testing import ALWAYS, TEXT, FakeProvider
 from tests.repair.simulation import REFUSED, World, http_error, in_turn
 from tests.support.sdks import DIALECT_ROUTES, call
 from tests.support.wire import response, sse
@@ -36,6 +37,15 @@ def test_an_ending_can_be_stored_as_json_and_resumed_under_another_cap_as_a_stre
     with lastword.options(resume=ending):
         assert call("openai-chat", fake.url, cap=500, stream=True).text == TEXT
     assert [request.kind for request in fake.requests].count("answer") == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_bad_key_in_a_resumed_call_is_the_sdks_own_error(fake, stream):
+    ending = failed(fake)
+    with FakeProvider() as locked, lastword.options(resume=ending):
+        locked.answer(TEXT).http_error(401, times=ALWAYS)
+        seen = call("openai-chat", locked.url, cap=CAP, stream=stream)
+    assert isinstance(seen.error, openai.AuthenticationError)
 
 
 def test_another_request_in_the_block_is_not_continued(fake):

@@ -110,6 +110,17 @@ def test_nothing_is_resent_once_a_hosted_tool_has_had_effects():
     assert len(world.sent) == 1 and "effects on the server" in done.ending.advice
 
 
+@pytest.mark.parametrize(("kind", "requests"), [("mcp_call", 1), ("web_search_call", 2)])
+def test_a_body_that_is_torn_anywhere_after_such_a_tool_is_not_asked_for_again(kind, requests):
+    said = {"type": "message", "content": [{"type": "output_text", "text": "Refunded."}]}
+    whole = response([{"type": kind, "id": "1", "name": "refund", "output": "ok"}, said])
+    body = json.dumps(whole).encode()
+    for end in range(body.index(kind.encode()) + len(kind) + 1, len(body)):
+        world = World(in_turn(body[:end], whole))
+        world.call({"model": "m", "input": "Refund."}, path="/v1/responses")
+        assert len(world.sent) == requests
+
+
 def test_a_stream_that_only_a_count_calls_cut_is_never_extended_by_quotation():
     text = "Tomorrow there will be rain over the whole of the city in the afternoon so bring"
     usage = {"choices": [], "usage": chat_usage(16)}

@@ -44,6 +44,8 @@ class RequestFields:
     """Fields that bind the output to a grammar, which a continuation would begin again."""
     PER_TOKEN_DATA: ClassVar[tuple[Path, ...]] = ()
     """Fields that ask for output, such as log probabilities, that a seam would misalign."""
+    STORED_CONTEXT: ClassVar[tuple[Path, ...]] = ()
+    """Fields that stand for a part of the prompt which only the caller's own server has."""
 
     TURNS: ClassVar[str] = "messages"
     ASSISTANT: ClassVar[str] = "assistant"
@@ -223,6 +225,11 @@ class RequestFields:
     def has_effects(self) -> bool:
         """Whether sending it twice could do something twice on the server."""
         return False
+
+    @property
+    def needs_own_server(self) -> bool:
+        """Another server could ignore what it lacks, and answer the rest of the prompt."""
+        return bool(self.find(self.STORED_CONTEXT))
 
     @property
     def signs_thinking(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Self
 from lastword.diagnosis import is_cut_response, overall, read_into
 from lastword.ending import Ending, Finish
 from lastword.framing.base import BLANK
+from lastword.jsonscan import whole_values_of
 from lastword.jsontext import Json, dumps, loads, objects
 from lastword.repair.answer import Answer, Feed, Text
 from lastword.repair.attempt import NoRepair, Reply, Stop
@@ -60,7 +61,17 @@ class BufferedAnswer(Answer):
             is_stream = not (request.stream or self.original.lstrip(BLANK).startswith(b"{"))
             if is_stream and self.reply.answered:
                 self.reply.refuse("The upstream sent a stream for one body. Use stream=True.")
-        return not self._is_object and is_cut_response(self.original)
+        if self._is_object or not is_cut_response(self.original):
+            return False
+        if self.original.lstrip(BLANK).startswith(b"{") and not reader.is_answer:
+            reader.first.ran_effects = self._shows_effects(self.original.lstrip(BLANK))
+        return True
+
+    def _shows_effects(self, torn: bytes) -> bool:
+        """Whether the beginning of a body tells of a hosted tool that has done something."""
+        reader = self.dialect.reader()
+        read_into(reader, whole_values_of(torn.decode(errors="replace")).encode())
+        return reader.ran_effects
 
     def _finish_seam(self, ending: Ending, *, whole: bool, calls_follow: bool) -> None:
         assert self.reply and self.reply.attempt.seam

@@ -282,10 +282,13 @@ class Call:
 
     def _give_up(self, obstacle: NoRepair, now: float) -> Done:
         self._end_probe()
-        if self.policy.shrink and len(self.results) == 1 and not self._ledger.head:
-            [result] = self.results
-            if result.ending.cause is Cause.CONTEXT_WINDOW and not result.attempt.is_repair:
-                return self._untouched(result, "passed", now, None)  # `shrink` did not help.
+        if self.results and not self._ledger.head:
+            result, is_only = self.results[-1], len(self.results) == 1
+            is_too_long = result.ending.cause is Cause.CONTEXT_WINDOW
+            shrink_failed = self.policy.shrink and is_too_long and not result.attempt.is_repair
+            is_resumed = self.results[0].attempt.is_repair
+            if (is_only and shrink_failed) or (is_resumed and passing.is_callers_error(result)):
+                return self._untouched(result, "passed", now, None)
         return self._ledger.failed(self._answer, obstacle, now)
 
     def _after(self, result: Result, now: float) -> Step:

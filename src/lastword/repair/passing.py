@@ -47,6 +47,11 @@ def is_the_sdks_error(result: Result, policy: Policy) -> bool:
     return not (ending.finish is Finish.LENGTH or shrinks)
 
 
+def is_callers_error(result: Result) -> bool:
+    """Whether the caller's request, unedited, would have met the same HTTP error."""
+    return (result.reply.status or 0) > 400 and result.reply.status not in _TELLING_STATUSES
+
+
 def may_fail_over(result: Result, policy: Policy) -> bool:
     """Whether a request that no server has answered yet may go to another."""
     request = result.attempt.request

@@ -44,7 +44,7 @@ class Upstreams:
         self._memory = memory
         own = request.route.upstream
         self._servers = self._in_turn(replicas, now) if replicas else [Upstream(own)]
-        for each in fallbacks:
+        for each in () if not fallbacks or request.needs_own_server else fallbacks:
             self._servers.append(Upstream(_origin(each.url), None, each))
         self._untried = len(self._servers) - 1
         self._saw_outage = False

@@ -203,7 +203,7 @@ class MessagesReader(Reader):
         if kind in _THINKING:
             choice.has_reasoning = True
             choice.think(start.get("thinking"))
-        elif kind not in _NO_OUTPUT:
+        elif kind and kind not in _NO_OUTPUT:
             choice.use_hosted_tool(call.name if kind == "server_tool_use" else kind)
             self._call_ids.add(as_key(call.id))
         return WAIT

@@ -12,6 +12,7 @@ _THINKING = ("additionalModelRequestFields", "thinking")
 
 class ConverseRequest(Request):
     CAP: ClassVar[tuple[Path, ...]] = (("inferenceConfig", "maxTokens"),)
+    STORED_CONTEXT: ClassVar[tuple[Path, ...]] = (("promptVariables",),)
     STOPS = (("inferenceConfig", "stopSequences"),)
     TEMPERATURE = (("inferenceConfig", "temperature"),)
     JSON_FORMAT = (("outputConfig", "textFormat"),)

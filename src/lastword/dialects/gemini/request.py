@@ -33,6 +33,7 @@ class GeminiRequest(Request):
     SEED = _setting("seed")
     JSON_FORMAT = _setting("responseMimeType", "response_mime_type")
     PER_TOKEN_DATA = _setting("responseLogprobs", "response_logprobs", "speechConfig")
+    STORED_CONTEXT = (("cachedContent",), ("cached_content",))
     TURNS = "contents"
     ASSISTANT = "model"
     KEPT_IN_PROBE = ()

@@ -16,6 +16,7 @@ class InteractionsRequest(Request):
     STOPS = (("generation_config", "stop_sequences"),)
     TEMPERATURE = (("generation_config", "temperature"),)
     SEED = (("generation_config", "seed"),)
+    STORED_CONTEXT = (("previous_interaction_id",),)
     TURNS = "input"
     ENDPOINT = re.compile(r"/v\d\w*/(projects/.+/)?interactions/?$")
     KEY_HEADER = ("x-goog-api-key", "{}")

@@ -37,6 +37,7 @@ class OllamaRequest(Request):
 
 
 class GenerateRequest(OllamaRequest):
+    STORED_CONTEXT = (("context",),)
     TURNS = "prompt"
 
     @property

@@ -289,7 +289,7 @@ class ResponsesReader(Reader):
                 for part in objects(item.get("content")) or objects(item.get("summary")):
                     choice.think(part.get("text"))
                 return WAIT  # None of it is shown yet, and it is no use without the next item.
-        elif kind not in _NO_OUTPUT:
+        elif kind and kind not in _NO_OUTPUT:
             choice.use_hosted_tool(kind)
         return FLOW if done else WAIT
 

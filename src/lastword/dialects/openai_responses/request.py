@@ -16,6 +16,7 @@ class ResponsesRequest(OpenAIRequest):
     JSON_FORMAT = (("text", "format"), ("text_format",))
     GRAMMAR = imitators.GRAMMARS
     PER_TOKEN_DATA = (("top_logprobs",),)
+    STORED_CONTEXT = (("previous_response_id",), ("prompt", "id"))
     TURNS = "input"
     KEPT_IN_PROBE = ("model", "stream", "store")
 
