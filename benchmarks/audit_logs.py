@@ -12,6 +12,8 @@ from typing import NamedTuple
 REASONS = {"stop": 88, "length": 7, "tool_calls": 4, "content_filter": 1}
 MODELS = ["gpt-4o-mini", "gpt-4o", "gpt-4.1", "o4-mini"]
 SENTENCE = "the quick brown fox, jumps over a lazy dog. Then it naps near café walls"
+COPY = "<<copy>>"
+"""Stands for the number of a sample's copy, since the audit counts a copied session once."""
 PROMPT = {"role": "user", "content": f"Summarize this. {SENTENCE * 4}"}
 
 
@@ -281,7 +283,8 @@ def llm_row(call):
 
 def transcript_line(call):
     facts = {"parentUuid": None, "sessionId": "1", "uuid": str(call.number), "type": "assistant"}
-    return facts | {"timestamp": iso(call), "message": message(call)}
+    said = message(call) | {"id": f"msg_{call.number:016x}{COPY}"}
+    return facts | {"timestamp": iso(call), "message": said}
 
 
 def rollout_lines(call):
@@ -289,7 +292,8 @@ def rollout_lines(call):
     item = {"type": "message", "status": status, "content": [{"text": call.text}]}
     last = {"input_tokens": 84, "output_tokens": call.tokens}
     info = {"last_token_usage": last, "total_token_usage": {"input_tokens": 84 * call.number}}
-    payloads = {"response_item": item, "event_msg": {"type": "token_count", "info": info}}
+    payloads = {"session_meta": {"id": COPY}} if call.number == 1 else {}
+    payloads |= {"response_item": item, "event_msg": {"type": "token_count", "info": info}}
     return "".join(
         json.dumps({"timestamp": iso(call), "ordinal": 1, "type": kind, "payload": payload}) + "\n"
         for kind, payload in payloads.items()
@@ -304,8 +308,8 @@ def repeat(path, size, block, opening="", between="", closing=""):
     """Writes the block until the file has this size, and returns how many times that was."""
     copies = max(1, round(size / len(block)))
     with path.open("w") as file:
-        file.write(opening + block)
-        file.writelines(itertools.repeat(between + block, copies - 1))
+        for copy in range(copies):
+            file.write((between if copy else opening) + block.replace(COPY, f"{copy:08}"))
         file.write(closing)
     return copies
 

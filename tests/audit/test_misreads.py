@@ -138,8 +138,41 @@ JSON_MODE = ASK | {"response_format": {"type": "json_object"}}
     ],
 )
 def test_text_that_a_logger_changed_is_no_broken_answer(audit, record):
-    report = audit([record])
-    assert (report.incomplete, report.altered) == (0, 1)
+    report = audit([record] * 3)
+    assert (report.incomplete, report.altered, report.unjudged) == (0, 3, 0)
+
+
+EMPTY = chat(text=None, tokens=200)
+
+
+@pytest.mark.parametrize("records", [[EMPTY], [EMPTY, chat()], [EMPTY, chat(), chat()] * 20])
+def test_an_empty_answer_gives_no_comfort_where_the_logger_may_keep_text(audit, records):
+    report, empty = audit(records), records.count(EMPTY)
+    assert (report.total, report.incomplete, report.altered) == (len(records) - empty, 0, 0)
+    assert (report.unexplained, report.unjudged) == (empty, empty)
+
+
+CLIPPED = [with_call(DOCUMENT[:777], tokens) for tokens in (210, 230, 250)]
+
+
+@pytest.mark.parametrize(
+    ("records", "altered"),
+    [
+        ([with_call(DOCUMENT[:333], 90), *CLIPPED, chat()], 3),
+        (CLIPPED[:2], 0),
+        (CLIPPED[:1] * 3, 0),
+        ([*CLIPPED, with_call(DOCUMENT, 400)], 0),
+    ],
+)
+def test_clipping_without_a_mark_shows_in_the_sizes(audit, tmp_path, records, altered):
+    broken = sum(record not in (chat(), with_call(DOCUMENT, 400)) for record in records)
+    reports = [audit(records), audit(records[::-1])]
+    for number, record in enumerate(records):
+        (tmp_path / f"{number}.part").write_bytes(lines([record]))
+    reports.append(lastword.audit.run(tmp_path.glob("*.part")))
+    for report in reports:
+        assert (report.total, report.unjudged) == (len(records), 0)
+        assert (report.altered, report.incomplete) == (altered, broken - altered)
 
 
 @pytest.mark.parametrize(
@@ -186,6 +219,17 @@ def test_a_clipped_body_is_unreadable_and_a_dropped_stream_is_not(audit):
     clipped.append((event * 40)[:777] + "... (truncated)")
     report = audit([{"request": ASK, "response": body} for body in (*clipped, event * 9)])
     assert (report.finish, report.unreadable, report.unjudged) == ({"interrupted": 1}, 3, 3)
+
+
+def test_streams_that_all_end_at_the_greatest_size_are_not_called_dropped(audit):
+    event = f"data: {json.dumps({'choices': [{'delta': {'content': 'Word. '}}]})}\n\n"
+    sizes = (777, 333, 777, 777)
+    report = audit([{"request": ASK, "response": (event * 40)[:size]} for size in sizes])
+    assert (report.finish, report.unexplained, report.unjudged) == ({"interrupted": 1}, 3, 3)
+
+
+def test_a_batch_result_with_the_body_in_place_of_the_http_response(audit):
+    assert audit([{"custom_id": "a", "response": chat("length")}]).redo == ["a"]
 
 
 def test_the_ai_sdks_reasons(audit):

@@ -84,8 +84,12 @@ class Answer(Struct, gc=False):
     """The record has no ending. The verdict holds only if its producer records endings."""
     text_altered: bool = False
     """A logger removed or clipped the text, so the provider's reason alone decided."""
-    if_empty: "Answer | None" = None
-    """For a record with no text: the same answer if that is the model's doing, not a logger's."""
+    size: int = 0
+    """Of the longest text in a logger's copy, in characters."""
+    is_doubtful: bool = False
+    """It is broken, unless the whole log shows that a logger removes text or clips at this size."""
+    if_altered: "Answer | None" = None
+    """The same answer in that case; None if nothing is known of it then."""
 
 
 def name_of(value: object) -> str | None:

@@ -46,12 +46,13 @@ def is_envelope(record: Json) -> bool:
 
 def content_of(envelope: Json) -> Content | None:
     for field in _FIELDS:
-        value = envelope.get(field)
+        if not (value := envelope.get(field)):
+            continue
         if field == "MESSAGE" and isinstance(value, list):  # journald's spelling of odd bytes.
             value = bytes(value)
         elif isinstance(value, str):
             value = value.encode(errors="replace")
-        if value and isinstance(value, bytes | dict):
+        if isinstance(value, (bytes, dict)):
             stream = first_of(envelope, "CONTAINER_ID", "stream")
             flag = first_of(envelope, "logtag", "_p", "CONTAINER_PARTIAL_MESSAGE")
             is_flagged = flag is not None or field == "MESSAGE"

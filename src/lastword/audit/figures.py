@@ -82,6 +82,10 @@ class Figures(Counts, frozen=True, kw_only=True):
     unrecorded_by: dict[str, int]
     altered: int
     """Answers that count as whole on their reason alone, since a logger changed their text."""
+    unexplained: int
+    """Answers of which the log cannot tell whether a logger broke them. They are not in `total`."""
+    repeated: int
+    """Answers in a copy of a session. Each is in `total` once."""
     left_out: int
     """Answers of another period or label."""
     undated: int

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from lastword.audit.answer import Answer, Fate, count_of, id_of, name_of, names_of, verdict_of
-from lastword.audit.formats.copies import has_reason_field, hide_text, is_altered
+from lastword.audit.formats.copies import fills_cap, has_reason_field, hide_text, is_altered
 from lastword.audit.formats.exchange import Exchange
 from lastword.diagnosis import judge
 from lastword.diagnosis.advice import WHITESPACE_STOP
@@ -21,15 +21,29 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
         request = None
     ending = judge(reader, request, reasons)
     answer = _answer(ending, exchange, request)
-    is_overruled = ending.rule and ending.finish not in WHOLE and not reader.problem
-    copy = exchange.copy
-    if is_overruled and copy is not None and is_altered(reader, ending, copy, answer.cap):
-        hide_text(reader)
-        by_reason = _answer(judge(reader, request, reasons), exchange, request)
-        if by_reason.verdict.finish in WHOLE:
-            by_reason.text_altered = True
-            by_reason.if_empty = None if ending.text or ending.tool_calls else answer
+    if (copy := exchange.copy) is None:
+        return answer
+    answer.size = len(copy if type(copy) is str else ending.text)
+    for call in ending.tool_calls:
+        answer.size = max(answer.size, len(call.raw_arguments))
+    if ending.finish in WHOLE or reader.problem:
+        return answer
+    if not ending.rule:
+        is_open_stream = type(copy) is str and reader.recognized and not reader.closed
+        answer.is_doubtful = is_open_stream and not copy.endswith("\n")
+        return answer
+    shows_it = is_altered(reader, ending, copy, answer.cap)
+    has_text = bool(ending.text or ending.tool_calls)
+    may_be_clipped = has_text and isinstance(copy, dict) and not fills_cap(ending, answer.cap)
+    if not (shows_it or may_be_clipped):
+        return answer
+    hide_text(reader)
+    by_reason = _answer(judge(reader, request, reasons), exchange, request)
+    by_reason.text_altered = by_reason.verdict.finish in WHOLE
+    if shows_it and (has_text or not by_reason.text_altered):
         return by_reason
+    if by_reason.text_altered:
+        answer.is_doubtful, answer.if_altered = True, by_reason
     return answer
 
 

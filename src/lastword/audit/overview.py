@@ -13,6 +13,7 @@ _UNRECORDED = (
     " reason, or use a guard's journal"
 )
 _ALTERED = "had text that a logger removed or clipped: judged by the provider's reason alone"
+_UNEXPLAINED = "lacked text that may have been lost in the call or removed by a logger: not counted"
 
 GROUP_COLUMNS = (
     "answers",
@@ -37,8 +38,10 @@ class EndingRow(NamedTuple):
 def scope(report: Figures) -> str:
     days = list(report.days)
     period = f", {' to '.join(dict.fromkeys([days[0], days[-1]]))} (UTC)" if days else ""
-    files = f"{_some(report.files, 'file')} ({', '.join(report.formats)})"
-    return f"{_some(report.total + report.unrecorded, 'answer')} in {files}{period}"
+    formats = f" ({', '.join(report.formats)})" if report.formats else ""
+    files = _some(report.files, "file") + formats
+    answers = report.total + report.unrecorded + report.unexplained
+    return f"{_some(answers, 'answer')} in {files}{period}"
 
 
 def was_repaired(report: Figures) -> bool:
@@ -123,6 +126,8 @@ def notes(report: Figures) -> list[tuple[str, list[str]]]:
         ),
         (report.unrecorded, "answer", _UNRECORDED, unrecorded),
         (report.altered, "answer", _ALTERED, []),
+        (report.unexplained, "answer", _UNEXPLAINED, []),
+        (report.repeated, "answer", "came again in a copy of a session: counted once", []),
         (report.left_out, "answer", "of other times or labels: left out", []),
         (report.undated, "answer", "had no time to hold against the period: left out", []),
         (report.ignored, "record", "held no generation (embeddings, other spans or requests)", []),

@@ -1,13 +1,14 @@
 """From a file's lines and values to answers in a summary. Every format takes this one path."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import partial
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from lastword.audit.answer import Unreadable
+from lastword.audit.answer import Answer, Unreadable
 from lastword.audit.documents import DAMAGED, NOT_JSON, Document, Found
 from lastword.audit.envelopes import Content, Pieces, after_prefix, content_of, is_envelope
-from lastword.audit.formats import Call, Format, Session, columns, format_of
+from lastword.audit.formats import Call, Format, Session, columns, format_of, journal
 from lastword.audit.formats.containers import is_stream, records_within
 from lastword.audit.formats.exchange import Exchange
 from lastword.audit.judging import answer_of
@@ -37,9 +38,12 @@ class Options(NamedTuple):
 class Records:
     """The summary of one part of a file, and what must be remembered between its records."""
 
-    def __init__(self, name: str, options: Options) -> None:
+    def __init__(self, name: str, options: Options, counted: Container[int] = ()) -> None:
+        """`counted` has the keys of the calls that earlier files had."""
         self.summary = Summary(redo=[] if options.redo else None)
         self.line = 0
+        self.keys: set[int] = set()
+        self._counted = counted
         self._name = name
         self._options = options
         self._pieces = Pieces()
@@ -51,6 +55,9 @@ class Records:
         """The user's columns that an envelope has, such as the name of a pod."""
 
     def take_line(self, line: bytes) -> None:
+        is_own = line.startswith(journal.OPENING) and not self._options.fields
+        if is_own and (answer := journal.read_line(line)):
+            return self._count(answer, "journal")
         try:
             value = loads(line)
         except ValueError:
@@ -68,7 +75,11 @@ class Records:
     def take(self, value: Any) -> None:
         """Takes a record, or an envelope or a container of them."""
         try:
-            if type(value) is not dict or self._is_sealed(value) or not self._take_record(value):
+            if type(value) is not dict:
+                self._take_wrapper(value)
+            elif is_envelope(value) and not self._options.fields and (inner := content_of(value)):
+                self._open(inner)  # This spares asking every format.
+            elif not self._take_record(value):
                 self._take_wrapper(value)
         except (Unreadable, LimitExceeded) as error:
             self.fault(str(error))
@@ -112,10 +123,6 @@ class Records:
             # The second half of a torn record is not JSON either.
             is_tail = b'":' in text and text.rstrip().endswith((b"}", b"]"))
             self.fault(NOT_JSON, is_tail or columns.may_be_answer(text))
-
-    def _is_sealed(self, record: Json) -> bool:
-        """Whether it is plainly an envelope, which spares asking every format."""
-        return is_envelope(record) and not self._options.fields
 
     def _take_record(self, record: Json) -> bool:
         fields = self._options.fields
@@ -203,7 +210,13 @@ class Records:
         if values:
             columns.renamed(call, values)
             summary.fields.update(values)
-        answer = answer_of(call, options.reasons) if isinstance(call, Exchange) else call
+        if isinstance(call, Answer):
+            answer = call
+        elif call.key and self._is_copy(call.key):
+            summary.repeated += 1
+            return
+        else:
+            answer = answer_of(call, options.reasons)
         try:
             answer.time = seconds_of(call.time or self._envelope_time)
         except UnclearTime:
@@ -215,6 +228,13 @@ class Records:
             summary.add(answer, format_name)
         else:
             summary.leave_out(answer, undated=holds is None)
+
+    def _is_copy(self, name: str) -> bool:
+        key = int.from_bytes(blake2b(name.encode(errors="replace"), digest_size=8).digest())
+        if key in self.keys or key in self._counted:
+            return True
+        self.keys.add(key)
+        return False
 
 
 def _is_holder(value: Any) -> bool:

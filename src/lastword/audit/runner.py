@@ -90,7 +90,7 @@ def summarize(
         if executor is None and (pool := _pool_for(parts, jobs)):
             executor = stack.enter_context(pool)
         if executor is None:
-            results = ((file, scan(file, options, advance)) for file in files)
+            results = _here(files, options, advance)
         else:
             results = stack.enter_context(closing(_on(executor, parts, options, advance)))
         for _, of_file in groupby(results, key=lambda result: result[0].path):
@@ -128,12 +128,22 @@ def _pool_for(parts: list[Part], jobs: int | None) -> "Executor | None":
         return None
 
 
+def _here(
+    files: list[Part], options: Options, advance: Callable[[int], None]
+) -> Generator[tuple[Part, Scanned], None, None]:
+    counted: set[int] = set()
+    for file in files:
+        yield file, (scanned := scan(file, options, advance, counted))
+        counted |= scanned.keys
+
+
 def _on(
     executor: "Executor", to_read: list[Part], options: Options, advance: Callable[[int], None]
 ) -> Generator[tuple[Part, Scanned], None, None]:
     """Results in the order of the parts, so that they do not depend on the executor."""
     parts = deque(to_read)
     flying: deque[tuple[Part, Future[Scanned] | None]] = deque()
+    counted: set[int] = set()
     try:
         while parts or flying:
             while parts and len(flying) < _MOST_IN_FLIGHT:
@@ -141,7 +151,11 @@ def _on(
                 is_pipe = part.size is None  # Only this process can read it.
                 flying.append((part, None if is_pipe else executor.submit(scan, part, options)))
             part, future = flying.popleft()
-            yield part, future.result() if future else scan(part, options, advance)
+            scanned = future.result() if future else scan(part, options, advance, counted)
+            if not counted.isdisjoint(scanned.keys):  # Its worker could not know of the copies.
+                scanned = scan(part, options, None, counted)
+            counted |= scanned.keys
+            yield part, scanned
             if part.size:
                 advance(min(part.end or part.size, part.size) - part.start)
     finally:

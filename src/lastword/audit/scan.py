@@ -1,6 +1,6 @@
 """Reads one part of one file into a summary, in whichever layout the file has."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Set
 from functools import partial
 from io import BufferedReader
 from typing import NamedTuple
@@ -24,10 +24,17 @@ class Scanned(NamedTuple):
     lines: int = 0
     obstacle: str | None = None
     """Why the file could not be read at all."""
+    keys: Set[int] = frozenset()
+    """Of the calls that were counted, and that another file may have too."""
 
 
-def scan(part: Part, options: Options, advance: Callable[[int], None] | None = None) -> Scanned:
-    records = Records(part.name, options)
+def scan(
+    part: Part,
+    options: Options,
+    advance: Callable[[int], None] | None = None,
+    counted: Container[int] = (),
+) -> Scanned:
+    records = Records(part.name, options, counted)
     try:
         with opened(part, advance) as (stream, blocks):
             head = b"" if part.start else stream.peek()
@@ -50,7 +57,7 @@ def scan(part: Part, options: Options, advance: Callable[[int], None] | None = N
         return Scanned(Summary(), 0, str(refusal))
     except OSError as error:
         return Scanned(Summary(), 0, error.strerror or type(error).__name__)
-    return Scanned(records.summary, records.line)
+    return Scanned(records.summary, records.line, None, records.keys)
 
 
 def is_divisible(head: bytes, options: Options) -> bool:
@@ -61,8 +68,9 @@ def is_divisible(head: bytes, options: Options) -> bool:
 
 
 def _read_lines(stream: BufferedReader, records: Records) -> None:
-    take_line = records.take_line
-    for records.line, line in enumerate(iter(partial(stream.readline, _LONG_LINE), b""), 1):
+    take_line, number = records.take_line, 0
+    while line := stream.readline(_LONG_LINE):
+        records.line = (number := number + 1)
         if len(line) < _LONG_LINE:
             take_line(line)
         else:

@@ -123,7 +123,7 @@ def is_document(head: bytes) -> bool:
     start = head.lstrip(BLANK)
     if _OPEN_ARRAY.match(start) and not _RECORD_LINE.match(start):
         return not _TWO_RECORD_LINES.search(start)
-    return bool(_OPEN_LINE.search(start)) and not _RECORD_LINE.search(start)
+    return not _RECORD_LINE.search(start) and bool(_OPEN_LINE.search(start))
 
 
 class _Blocks(io.RawIOBase):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from msgspec import Struct, field, structs
 
 from lastword.audit.answer import Answer, Verdict
-from lastword.audit.groups import MOST_NAMES, Cell, Group, Key, add_counts
+from lastword.audit.groups import MOST_NAMES, Cell, Group, Key, add_counts, pooled
 from lastword.ending import Cause, Finish
 
 MOST_GROUPS = 1000
@@ -21,7 +21,12 @@ _SHORTEST_CONNECT_TIMEOUT = 2.0
 _GATEWAY_TIMEOUTS = (408, 502, 504, 524)
 _LEAST_HABIT = 0.25
 """A logger that removes text does so from many answers. Fewer than this share are the model's."""
-_SUMS = ("files", "ignored", "suspect", "unclear_times", "altered", "left_out", "undated")
+_LEAST_ALIKE = 3
+"""So many answers that are broken in the same way are no accident."""
+_SUMS = (
+    *("files", "ignored", "suspect", "unclear_times", "altered", "unexplained"),
+    *("repeated", "left_out", "undated"),
+)
 
 
 class Place(NamedTuple):
@@ -64,6 +69,10 @@ class Summary(Struct):
     unclear_places: list[Place] = []
     altered: int = 0
     """Answers that count as whole on their reason alone, since a logger changed their text."""
+    unexplained: int = 0
+    """Answers of which the log cannot tell whether a logger broke them."""
+    repeated: int = 0
+    """Answers in a copy of a session, which were counted once already."""
     left_out: int = 0
     """Answers of another period or label."""
     undated: int = 0
@@ -78,8 +87,10 @@ class Summary(Struct):
     """For each upstream, the durations and longest gaps of whole first responses."""
     unended: "dict[str, Summary]" = {}
     """For each producer, the answers that have no ending, counted as if they were dropped."""
-    textless: "dict[str, tuple[Summary, Summary]]" = {}
-    """For each format, the answers that have tokens and no text, counted as whole and as empty."""
+    doubtful: "dict[tuple[str, int], tuple[Summary, Summary]]" = {}
+    """By format and size, answers with no text or the longest: as a logger's work, and as is."""
+    longest: dict[str, int] = {}
+    """For each format, the size of the longest text. A logger that clips leaves none longer."""
     recording: set[str] = set()
     """The producers that have recorded some answer's ending."""
     fields: set[str] = set()
@@ -87,26 +98,27 @@ class Summary(Struct):
 
     @property
     def has_answers(self) -> bool:
-        return bool(self.cells or self.unended or self.textless)
+        return bool(self.cells or self.unended or self.doubtful)
 
     @property
     def saw_answers(self) -> bool:
         """Also true if the selection left them all out."""
-        return bool(self.has_answers or self.left_out or self.undated)
+        return bool(self.has_answers or self.repeated or self.left_out or self.undated)
 
     def add(self, answer: Answer, format_name: str) -> None:
-        if answer.producer and answer.unended:
-            answer.unended, producer, answer.producer = False, answer.producer, None
-            return self._unended(producer).add(answer, format_name)
-        if answer.producer and answer.producer not in self.recording:
-            self._note_recording(answer.producer)
-        if empty := answer.if_empty:
-            answer.if_empty, empty.time = None, answer.time
-            for summary, version in zip(self._textless(format_name), (answer, empty), strict=True):
-                summary.add(version, format_name)
-            return
+        if answer.size and answer.size > self.longest.get(format_name, 0):
+            self._note_longest(format_name, answer.size)
+        if producer := answer.producer:
+            if answer.unended:
+                answer.unended, answer.is_doubtful, answer.producer = False, False, None
+                return self._unended(producer).add(answer, format_name)
+            if producer not in self.recording:
+                self._note_recording(producer)
+        if answer.is_doubtful and answer.size in (0, self.longest.get(format_name)):
+            return self._hold(answer, format_name)
         self.formats[format_name] = self.formats.get(format_name, 0) + 1
-        self.altered += answer.text_altered
+        if answer.text_altered:
+            self.altered += 1
         cell = answer.model, answer.label, answer.upstream
         verdict, day = answer.verdict, None
         if answer.time is not None:
@@ -130,11 +142,9 @@ class Summary(Struct):
     def settled(self) -> "Summary":
         """A copy in which the whole log has decided the answers that lack an ending or text."""
         total = Summary()
-        total += structs.replace(self, unended={}, textless={})
-        for name, (as_whole, as_empty) in sorted(self.textless.items()):
-            count = as_whole.formats[name]
-            is_loggers_habit = count >= _LEAST_HABIT * (count + self.formats.get(name, 0))
-            total += as_whole if is_loggers_habit else as_empty
+        total += structs.replace(self, unended={}, doubtful={})
+        for name, size in sorted(self.doubtful):
+            total += self._decided(name, size)
         for producer, answers in sorted(self.unended.items()):
             if producer in self.recording:
                 total += answers
@@ -152,10 +162,37 @@ class Summary(Struct):
             self.unended.setdefault(producer, self._blank())
         return self.unended[producer]
 
-    def _textless(self, format_name: str) -> tuple["Summary", "Summary"]:
-        if format_name not in self.textless:
-            self.textless[format_name] = self._blank(), self._blank()
-        return self.textless[format_name]
+    def _decided(self, format_name: str, size: int) -> "Summary":
+        as_altered, as_is = self.doubtful[format_name, size]
+        count = as_is.formats[format_name]
+        if size:
+            # Answers that also have the same count of tokens may be one answer, given many times.
+            is_one_answer = len(pooled(as_altered.cells.values()).lengths) == 1
+            return as_altered if count >= _LEAST_ALIKE and not is_one_answer else as_is
+        if count < _LEAST_HABIT * (count + self.formats.get(format_name, 0)):
+            return as_is
+        is_habit = count >= _LEAST_ALIKE and format_name not in self.longest
+        return as_altered if is_habit else Summary(unexplained=count)
+
+    def _hold(self, answer: Answer, format_name: str) -> None:
+        as_altered, as_is = self._doubtful((format_name, answer.size))
+        answer.is_doubtful = False
+        as_is.add(answer, format_name)
+        if altered := answer.if_altered:
+            altered.time = answer.time
+            as_altered.add(altered, format_name)
+        else:
+            as_altered.unexplained += 1
+
+    def _doubtful(self, key: tuple[str, int]) -> tuple["Summary", "Summary"]:
+        if key not in self.doubtful:
+            self.doubtful[key] = self._blank(), self._blank()
+        return self.doubtful[key]
+
+    def _note_longest(self, format_name: str, size: int) -> None:
+        before, self.longest[format_name] = self.longest.get(format_name), size
+        if before and (held := self.doubtful.pop((format_name, before), None)):
+            self.__iadd__(held[1])
 
     def _blank(self) -> "Summary":
         return Summary(redo=None if self.redo is None else [])
@@ -226,8 +263,14 @@ class Summary(Struct):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         for producer, answers in other.unended.items():
             self._unended(producer).__iadd__(answers)
-        for name, versions in other.textless.items():
-            for ours, version in zip(self._textless(name), versions, strict=True):
+        for name, size in other.longest.items():
+            if size > self.longest.get(name, 0):
+                self._note_longest(name, size)
+        for (name, size), versions in other.doubtful.items():
+            if size not in (0, self.longest.get(name)):
+                self.__iadd__(versions[1])
+                continue
+            for ours, version in zip(self._doubtful((name, size)), versions, strict=True):
                 ours += version
         self.recording |= other.recording
         self.fields |= other.fields

@@ -86,12 +86,13 @@ def csv_rows(stream: IO[bytes], header: Header) -> Iterator[Found]:
 
 def _value(cell: str) -> Any:
     """A number only if it would be written the same way again, so that an id stays as it is."""
-    cell = cell.strip(" ")
+    if (cell := cell.strip(" ")).startswith(("{", "[")):
+        return decoded(cell)
     if len(cell) <= 5 and (word := cell.lower()) in _WORDS:
         return _WORDS[word]
     if number := _NUMBER.fullmatch(cell):
         return float(cell) if number[1] else int(cell)
-    return decoded(cell)
+    return cell
 
 
 def parquet_rows(path: str) -> Iterator[Found]:

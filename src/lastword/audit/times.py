@@ -7,8 +7,8 @@ from functools import lru_cache
 
 _YEAR_2000 = 946_684_800
 _YEAR_2200 = 7_258_118_400
-_UNITS = [(unit, _YEAR_2000 * unit, _YEAR_2200 * unit) for unit in (1, 10**3, 10**6, 10**9)]
-_NUMBER = re.compile(r"\d{9,}(\.\d*)?")
+_UNITS = [(unit, _YEAR_2000 * unit, _YEAR_2200 * unit) for unit in (1.0, 1e9, 1e3, 1e6)]
+_NUMBER = re.compile(r"[0-9]{9,}+(?:\.[0-9]*+)?")
 _ZONE = re.compile(r"\s*(?:z|utc|gmt)\Z|\s*(?:utc|gmt)?([+-]\d\d:?\d\d)\Z")
 _CLOCK = re.compile(r"[t ,:]+(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(am|pm)?\Z")
 _NUMERIC_DATE = re.compile(r"(\d\d?)[/-](\d\d?)[/-]\d{4}")
@@ -28,7 +28,7 @@ def seconds_of(value: object) -> float | None:
         return value
     if isinstance(value, str):
         text = value.strip()
-        value = float(text) if _NUMBER.fullmatch(text) else _parsed(text)
+        value = float(text) if "-" not in text and _NUMBER.fullmatch(text) else _parsed(text)
     elif not isinstance(value, (int, float)):
         raise UnclearTime
     for unit, earliest, latest in _UNITS:
@@ -39,6 +39,8 @@ def seconds_of(value: object) -> float | None:
 
 def seconds_between(start: object, end: object) -> float | None:
     """None unless both are clear times."""
+    if not end:
+        return None
     try:
         began, ended = seconds_of(start), seconds_of(end)
     except UnclearTime:

@@ -9,6 +9,7 @@ from lastword.audit.formats.exchange import (
     read_logged,
     time_in,
 )
+from lastword.dialects.reader import as_object
 from lastword.jsontext import Json, dig
 
 
@@ -17,10 +18,12 @@ def is_openai(record: Json) -> bool:
 
 
 def read_openai(record: Json) -> Exchange | None:
-    body, status = dig(record, "response", "body"), dig(record, "response", "status_code")
+    response = as_object(decoded(record.get("response")))
+    # Some hosts put the body where OpenAI has the HTTP response.
+    body, status = decoded(response.get("body", response)), response.get("status_code")
     if record.get("error"):
         reader = read_failure(record["error"], status)
-    elif dig(body, "data") or dig(body, "results"):
+    elif isinstance(body, dict) and (body.get("data") or body.get("results")):
         return None  # Embeddings, images and moderations.
     else:
         reader = read_logged(body, count_of(status))

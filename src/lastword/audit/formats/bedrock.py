@@ -14,7 +14,7 @@ from lastword.audit.formats.exchange import (
 from lastword.ending import Usage
 from lastword.jsontext import Json, dig
 
-_NO_GENERATION = ("embedding", "embeddings", "images", "artifacts")
+_NO_GENERATION = frozenset({"embedding", "embeddings", "images", "artifacts"})
 
 
 def is_batch(record: Json) -> bool:
@@ -63,4 +63,4 @@ def read_invocation(record: Json) -> Exchange | None:
 
 
 def _is_no_generation(body: Any) -> bool:
-    return isinstance(body, dict) and any(key in body for key in _NO_GENERATION)
+    return isinstance(body, dict) and not _NO_GENERATION.isdisjoint(body)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lastword.audit.answer import id_of
 from lastword.audit.formats.copies import REASON_KEYS, read_exception
 from lastword.audit.formats.exchange import Exchange, read_logged
 from lastword.dialects import DIALECTS
@@ -37,19 +38,18 @@ class Transcript:
 
     def take(self, line: Json) -> Iterator[Exchange]:
         kind, message = line["type"], line.get("message")
-        text = dig(message, "content", 0, "text") or dig(message, "content")
         if kind == "system" and line.get("subtype") == "api_error":
             error = line.get("error")
             said = dig(error, "formatted") or dig(error, "error", "error", "message")
             yield self._failure(line, said or dig(error, "message"), dig(error, "status"))
         elif kind == "assistant" and line.get("isApiErrorMessage"):
             if dig(self._latest(), "message", "stop_reason") not in _ECHOES:
-                yield self._failure(line, text, line.get("apiErrorStatus"))
+                yield self._failure(line, _text_of(message), line.get("apiErrorStatus"))
         elif kind == "assistant" and line["message"].get("model") != "<synthetic>":
             self._add(line)
             if len(self._open) > _MOST_OPEN:
                 yield _exchange(self._open.pop(next(iter(self._open))))
-        elif kind == "user" and isinstance(text, str) and text.startswith(_INTERRUPTED):
+        elif kind == "user" and _text_of(message).startswith(_INTERRUPTED):
             self._latest()["interrupted"] = True
 
     def close(self) -> Iterator[Exchange]:
@@ -62,17 +62,29 @@ class Transcript:
     def _add(self, line: Json) -> None:
         message = line["message"]
         key = message.get("id") or line.get("uuid")
-        earlier = dig(self._open.pop(key, None), "message") or {"content": []}
-        earlier["content"] += objects(message.get("content"))
-        message["content"] = earlier["content"]
-        message["stop_reason"] = message.get("stop_reason") or earlier.get("stop_reason")
+        blocks, reason = objects(message.get("content")), message.get("stop_reason")
+        line["uuids"] = {line.get("uuid")}
+        if earlier := self._open.pop(key, None):
+            is_copy = line.get("uuid") and line["uuid"] in earlier["uuids"]
+            line["uuids"] = earlier["uuids"]
+            line["uuids"].add(line.get("uuid"))
+            earlier["message"]["content"] += () if is_copy else blocks
+            blocks = earlier["message"]["content"]
+            reason = reason or earlier["message"]["stop_reason"]
+        message["content"], message["stop_reason"] = blocks, reason
         self._open[key], self._model = line, message.get("model")
 
     def _failure(self, line: Json, text: Any, status: Any) -> Exchange:
         reader = read_exception(text, status)
         if dig(line, "error", "connection", "code") == "StreamTruncated":
             reader = DIALECTS["anthropic"].reader()
-        return Exchange(reader, None, line.get("uuid"), line.get("timestamp"), self._model)
+        id = id_of(line.get("uuid"))
+        return Exchange(reader, None, id, line.get("timestamp"), self._model, key=id)
+
+
+def _text_of(message: Any) -> str:
+    text = dig(message, "content", 0, "text") or dig(message, "content")
+    return text if isinstance(text, str) else ""
 
 
 def _exchange(line: Json) -> Exchange:
@@ -86,4 +98,5 @@ def _exchange(line: Json) -> Exchange:
         # Many releases write a line before its reason has come, for some answers and not others.
         # So an answer that has a reason is no evidence about those that have none.
         producer=None if message["stop_reason"] else "Claude Code",
+        key=reader.id and f"{reader.id} {line.get('requestId')}",
     )

@@ -7,6 +7,7 @@ from typing import Any
 from lastword.audit.answer import count_of
 from lastword.audit.formats.copies import read_exception
 from lastword.audit.formats.exchange import Exchange, read_reasons
+from lastword.dialects.reader import Reader
 from lastword.ending import Usage
 from lastword.jsontext import Json, dig
 
@@ -25,7 +26,10 @@ class Rollout:
 
     def __init__(self) -> None:
         self._model: Any = None
+        self._session: Any = None
+        """The one that began this history, of which a fork has a copy."""
         self._totals: Json = {}
+        self._failures = 0
         self._reason = "completed"
         """Of the response whose items are coming."""
         self._counted: Exchange | None = None
@@ -37,7 +41,11 @@ class Rollout:
     def take(self, line: Json) -> Iterator[Exchange]:
         payload, time = line["payload"], line["timestamp"]
         kind = payload.get("type") if line["type"] == "event_msg" else line["type"]
-        if kind == "turn_context":
+        if kind == "session_meta":
+            self._session = payload.get("forked_from_id") or payload.get("id")
+            yield from self.close()
+            self._totals, self._failures = {}, 0
+        elif kind == "turn_context":
             self._model, self._error = payload.get("model"), None
             yield from self.close()
         elif kind == "response_item":
@@ -45,8 +53,8 @@ class Rollout:
             yield from self.close()
         elif kind == "token_count" and (usage := self._spent(payload.get("info"))):
             yield from self.close()
-            self._counted = Exchange(read_reasons([self._reason], usage), None, None, time)
-            self._counted.model, self._reason = self._model, "completed"
+            self._counted = self._exchange(read_reasons([self._reason], usage), time)
+            self._reason = "completed"
         elif kind in ("error", "stream_error"):
             yield from self._fail(payload.get("additional_details") or payload["message"], time)
         elif kind == "task_complete" and dig(payload, "error", "message") not in (
@@ -75,7 +83,7 @@ class Rollout:
         self._was_cut = not last.get("input_tokens") or self._reason == "incomplete"
         if not last.get("input_tokens"):
             last = {key: totals.get(key, 0) - before.get(key, 0) for key in _COUNTS}
-        read, written, reasoned = (count_of(last.get(key)) for key in _COUNTS)
+        read, written, reasoned = map(count_of, map(last.get, _COUNTS))
         return Usage(read, written, reasoned) if read else None
 
     def _fail(self, message: str, time: Any) -> Iterator[Exchange]:
@@ -87,4 +95,10 @@ class Rollout:
             return
         yield from self.close()
         reader = read_reasons([incomplete[1]], Usage()) if incomplete else read_exception(message)
-        yield Exchange(reader, None, None, time, self._model)
+        self._failures += 1
+        yield self._exchange(reader, time)
+
+    def _exchange(self, reader: Reader, time: Any) -> Exchange:
+        # A response has no id, but the session's totals after it are its own.
+        key = self._session and f"{self._session} {self._failures} {[*self._totals.values()]}"
+        return Exchange(reader, None, None, time, self._model, key=key)

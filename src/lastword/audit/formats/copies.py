@@ -18,7 +18,7 @@ from lastword.dialects import DIALECTS, dialect_of
 from lastword.dialects.reader import Reader
 from lastword.dialects.reasons import meaning_of
 from lastword.ending import Cause, Ending, Finish, Usage
-from lastword.jsontext import Json, dig, dumps, objects, parses
+from lastword.jsontext import Json, dig, dumps, parses
 
 REASON_KEYS = ("finish_reason", "stop_reason", "finishReason", "stopReason", "done_reason")
 CLIPPED = "a response whose JSON is cut short or damaged, as when a logger clips it"
@@ -114,7 +114,8 @@ def reasons_in(output: Any) -> list[Any]:
 def _reason_in(value: Any, depth: int = 4) -> Any:
     if not isinstance(value, dict) or not depth:
         return None
-    reason = first_of(value, *REASON_KEYS) or dig(value, "incomplete_details", "reason")
+    if reason := first_of(value, *REASON_KEYS) or dig(value, "incomplete_details", "reason"):
+        return reason
     for key in _NESTS:
         reason = reason or _reason_in(value.get(key), depth - 1)
     # LangChain keeps the status of a Responses call, which is its reason.
@@ -123,16 +124,19 @@ def _reason_in(value: Any, depth: int = 4) -> Any:
 
 def usage_in(*holders: Any) -> Usage:
     """The counts of the first holder that has any."""
-    for holder in objects(list(map(decoded, holders))):
-        counts = count_of(first_of(holder, *_INPUT)), count_of(first_of(holder, *_OUTPUT))
-        if any(counts):
-            return Usage(*counts)
+    for holder in holders:
+        if holder and isinstance(holder := decoded(holder), dict):
+            counts = count_of(first_of(holder, *_INPUT)), count_of(first_of(holder, *_OUTPUT))
+            if any(counts):
+                return Usage(*counts)
     return Usage()
 
 
 def cap_in(*holders: Any) -> int | None:
-    caps = (count_of(first_of(holder, *_CAPS)) for holder in objects(list(holders)))
-    return next(filter(None, caps), None)
+    for holder in holders:
+        if isinstance(holder, dict) and (cap := count_of(first_of(holder, *_CAPS))):
+            return cap
+    return None
 
 
 def request_with(parameters: Any, cap: int | None) -> Json | None:
@@ -157,8 +161,7 @@ def is_altered(reader: Reader, ending: Ending, copy: Any, cap: int | None) -> bo
         return True
     usage, choice = ending.usage, reader.first
     may_hide_tokens = (choice.reasoning or choice.has_reasoning) and not usage.reasoning_tokens
-    fills_cap = cap and (usage.output_tokens or 0) >= cap
-    if fills_cap or may_hide_tokens:
+    if fills_cap(ending, cap) or may_hide_tokens:
         return False
     tokens = (reader.visible_tokens(usage) or 0) // len(reader.choices)
     size = sum(len(text.encode(errors="replace")) for text in texts)
@@ -172,6 +175,10 @@ def is_altered(reader: Reader, ending: Ending, copy: Any, cap: int | None) -> bo
     if ending.cause is Cause.MALFORMED_TOOL_CALL and not ending.tool_calls:
         return b'"content"' not in written  # Servers do lose calls, but they keep this field.
     return tokens > (_MOST_FOR_EMPTY if _HAS_EMPTY_TEXT.search(written) else _MOST_FOR_NULL)
+
+
+def fills_cap(ending: Ending, cap: int | None) -> bool:
+    return bool(cap and (ending.usage.output_tokens or 0) >= cap)
 
 
 def _looks_clipped(text: str) -> bool:

@@ -25,6 +25,8 @@ _EVENT_KEYS = {
     "contentBlockStop",
 }
 _LONGEST_URL = 8192
+_NO_USAGE = Usage()
+_TOOL_USE = Finish.TOOL_USE
 HIDDEN_TEXT = "…"
 """Stands for text that the log leaves out. It looks finished, so the label decides."""
 
@@ -47,10 +49,25 @@ class Exchange(Struct):
     """The response as a logger copied it. None where the log has what the provider sent."""
     producer: str | None = None
     """What wrote the record, where that may be a program that does not record endings."""
+    key: str | None = None
+    """Names the call in any copy of its session."""
+
+
+class _Reported(Reader):
+    """A call of which the log has only the reasons and the counts."""
+
+    dialect = _CHAT.name
+
+    counts: Usage = _NO_USAGE
+
+    def tokens(self) -> Usage:
+        return self.counts
 
 
 def read_logged(body: Any, status: int | None = None) -> Reader:
     """Reads a body that a log holds as an object, as a stream's events, or as text."""
+    if isinstance(body, dict):
+        return read_object(body, None, status)
     if isinstance(body, str):
         return read_body(body.encode(errors="replace"), None, status)
     if isinstance(body, list):
@@ -61,7 +78,7 @@ def read_logged(body: Any, status: int | None = None) -> Reader:
             else:
                 reading.add(event)
         return reading.finish(status)
-    return read_object(body if isinstance(body, dict) else {}, None, status)
+    return read_object({}, None, status)
 
 
 def read_failure(error: Any, status: Any = None) -> Reader:
@@ -75,19 +92,14 @@ def read_failure(error: Any, status: Any = None) -> Reader:
 
 def read_reasons(reasons: list[Any], usage: Usage, text: Any = HIDDEN_TEXT) -> Reader:
     """Reads a call of which the log has each choice's reason, and no body of a known dialect."""
-    reader = _CHAT.reader()
-    reader.closed = True
-    reader.usage = {
-        "prompt_tokens": usage.input_tokens,
-        "completion_tokens": usage.output_tokens,
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
-    }
+    reader = _Reported()
+    reader.closed, reader.counts = True, usage
     for index, reason in enumerate(reasons):
-        choice = reader.choice(index)
+        choice = reader.choice(index) if index else reader.first
         choice.say(text)
         choice.end(_respelled(reason))
         meaning = meaning_of(choice.reason or "")
-        choice.has_builtin_call = meaning is not None and meaning.finish is Finish.TOOL_USE
+        choice.has_builtin_call = meaning is not None and meaning.finish is _TOOL_USE
     return reader
 
 

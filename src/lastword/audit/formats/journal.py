@@ -15,6 +15,8 @@ from lastword.jsontext import Json, dumps
 from lastword.record import AttemptRecord, CallRecord
 from lastword.telemetry import journal
 
+OPENING = b'{"lastword":'
+
 _FATES: dict[str, Fate] = {"accepted": "accepted", "left": "left", "passed": "http_error"}
 # These requests add to the answer; the others begin it again.
 _ADDS = ("resume", "prefill", "quote")
@@ -23,6 +25,15 @@ _INTERRUPTED = Finish.INTERRUPTED
 
 def fits(record: Json) -> bool:
     return ("lastword" in record and "outcome" in record) or type(record.get("lastword")) is int
+
+
+def read_line(line: bytes) -> Answer | None:
+    """Decodes a line straight into its record; None if it needs the care that `read` takes."""
+    try:
+        record = journal.decode(line)
+    except journal.UnreadableLine:
+        return None
+    return _answer(record, record.time)
 
 
 def read(fields: Json) -> Answer:
@@ -46,10 +57,9 @@ def _answer(record: CallRecord, time: float | None) -> Answer:
     gap = record.longest_gap if first.longest_gap is None else first.longest_gap
     if record.first_finish is _INTERRUPTED and first.last_gap is not None:
         gap = first.last_gap
+    ends = (record.first_finish, record.first_cause), (record.finish, record.cause)
     answer = Answer(
-        verdict_for(
-            (record.first_finish, record.first_cause), (record.finish, record.cause), record.outcome
-        ),
+        verdict_for(*ends, record.outcome),
         record.id,
         time,
         name_of(record.model),
@@ -58,18 +68,16 @@ def _answer(record: CallRecord, time: float | None) -> Answer:
         _whole_length(attempts) if repairs and record.finish in WHOLE else tokens_out,
         name_of(record.label),
         count_of(first.cap),
-        first_input=tokens_in,
-        first_length=tokens_out,
-        reasoning_tokens=count_of(first.reasoning_tokens),
-        raw=name_of(record.raw if first.raw is None else first.raw),
-        categories=names_of(record.categories),
-        whitespace_stop=record.whitespace_stop,
-        status=first.status,
-        upstream=name_of((repairs and first.upstream) or record.upstream) or "",
-        duration=first.duration or (None if repairs else record.duration),
-        gap=gap,
-        characters=count_of(first.characters) if record.stream else None,
     )
+    answer.whitespace_stop, answer.gap = record.whitespace_stop, gap
+    answer.upstream = name_of((repairs and first.upstream) or record.upstream) or ""
+    answer.duration = first.duration or (None if repairs else record.duration)
+    answer.characters = count_of(first.characters) if record.stream else None
+    if answer.verdict.fate != "whole":
+        answer.first_input, answer.first_length = tokens_in, tokens_out
+        answer.reasoning_tokens, answer.status = count_of(first.reasoning_tokens), first.status
+        answer.raw = name_of(record.raw if first.raw is None else first.raw)
+        answer.categories = names_of(record.categories)
     for repair in repairs:
         more_in, more_out = count_of(repair.input_tokens) or 0, count_of(repair.output_tokens) or 0
         answer.input_tokens += more_in

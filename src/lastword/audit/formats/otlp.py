@@ -41,10 +41,9 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     for kind, inner in value.items():
-        if kind == "arrayValue" and inner is not None:
+        if inner is None:
+            continue
+        if kind == "arrayValue":
             return [_plain(item) for item in dig(inner, "values") or ()]
-        if kind == "kvlistValue" and inner is not None:
-            return _attributes(dig(inner, "values"))
-        if inner is not None:
-            return inner
+        return _attributes(dig(inner, "values")) if kind == "kvlistValue" else inner
     return None

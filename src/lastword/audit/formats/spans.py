@@ -139,4 +139,6 @@ def _reasons(facts: Json) -> list[Any]:
         return reasons if isinstance(reasons, list) else [reasons]
     messages = objects(decoded(facts.get("gen_ai.output.messages")))
     reasons = [message["finish_reason"] for message in messages if message.get("finish_reason")]
-    return reasons or [v for key, v in facts.items() if v and _OLDER_REASON.fullmatch(key)]
+    return reasons or [
+        v for k, v in facts.items() if v and "finish" in k and _OLDER_REASON.fullmatch(k)
+    ]
