@@ -11,11 +11,13 @@ ITEM = re.compile(r"([ \t]*)([-*+•]|\d{1,6}[.)]|\d{1,6}(?=、))(?:[ \t、]|\Z)
 _CLAUSE = 32  # letters; a shorter line may be a greeting or a title
 _VERSE = 60  # characters
 _PHRASE = 4  # words
+_HALF_WORD = 4  # letters; fewer begin the next word by chance, as in "the theory"
 
 _CODE = re.compile(r"(?: {2}|\t)(?![ \t]*(?:[-*+•]|\d+[.)]) )|.*[=;{}]\s*\Z|[\w.]+ [-+]?= ")
 _HEADING = re.compile(r"\s*(?:#+ |\*\*.*\*\*:?\s*\Z)")
 _STRING = re.compile(r"""\\.|"(?:[^"\\]|\\.)*+"|(?<!\w\w)'(?:[^'\\]|\\.)*+'|`[^`]*+`""")
-_COMMENT = re.compile(r"(?:^|\s)(?:#|//|-- |/?\* ).*")
+# After code, `//` may divide, as in `f(a // b)`.
+_COMMENT = re.compile(r"^\s*(?://|\* ).*|(?:^|\s)(?:#|-- |/\* |//(?![^(\[{]*[)\]}])).*")
 _FROWN = re.compile(r"[:;]-?\(")
 _NEEDS_MORE = re.compile(
     r" (?:the|an?|and|or|but|of|unless|because|than|whose|which|my|your|their|its|our)\Z|[，、]\Z"
@@ -76,6 +78,17 @@ def lacks_full_stop(line: str) -> bool:
     return plain and not _HEADING.match(line)
 
 
+def trails_off(line: str, before: str) -> bool:
+    """Whether a text's last line promises more. `before` is the line or list item before it."""
+    if not lacks_full_stop(line):
+        return False
+    *earlier, last = landmarks.sentences(line)
+    is_sentence = landmarks.is_wide(last[-1]) or (last.split()[-1].islower() and ":" not in last)
+    if earlier and not ITEM.match(line):
+        return is_sentence and not last.lstrip()[0].islower()  # Not after "e.g."
+    return is_sentence and is_clause(last) and landmarks.ends_sentence(before)
+
+
 def runs_on(line: str) -> bool:
     return (line.endswith(",") or lacks_full_stop(line)) and not ITEM.match(line)
 
@@ -101,6 +114,9 @@ def stumbles(line: str, added: str) -> bool:
         return True
     before = line[-100:].lower().split()
     after = added[:100].split() if added[0] == " " else []
+    half = "".join(before[-1:])
+    if len(half) >= _HALF_WORD and half.isalpha() and re.match(rf" {half}[a-z]", added):
+        return True
     return any(
         before[-size:] == after[:size] != after[size : 2 * size]
         and before[-size:] != before[-2 * size : -size]

@@ -34,6 +34,9 @@ class Echoes:
         self._repeats = _ASKS_FOR_REPEATS.search(prompt) is not None
         self._opening: str | None = None
         self._paragraph: set[str] = set()
+        self._sentences: set[str] = set()
+        self._has_refrain = False
+        """Some sentence has come in two paragraphs, as in a manual."""
         self._latin = _latin_share(text[-_SAMPLE:])
         self._prompt_is_foreign = _latin_share(prompt[:_SAMPLE]) == 0
 
@@ -50,6 +53,9 @@ class Echoes:
             self._quotes_prompt |= sentence in self._in_prompt
             if before_cut:
                 self._paragraph.add(sentence)
+        if before_cut and _is_whole(sentence):
+            self._has_refrain |= sentence in self._sentences
+            self._sentences.add(sentence)
 
     def expects_repeats(self, words: str) -> bool:
         """Whether the text or the prompt gives a reason for these words to come twice."""
@@ -67,8 +73,8 @@ class Echoes:
         if not self.expects_repeats(sentence):
             if sentence == self._opening:
                 return "the answer begins again"
-            is_whole = size >= _SENTENCE and landmarks.ends_sentence(sentence)
-            if is_whole and sentence in self._paragraph:
+            earlier = self._sentences if near and not self._has_refrain else self._paragraph
+            if sentence in earlier and _is_whole(sentence):
                 return "a sentence comes again"
         unexpected = not self._quotes_prompt or sentence == self._first_of_prompt != self._opening
         if sentence in self._from_prompt and self._opening is not None and unexpected:
@@ -78,6 +84,10 @@ class Echoes:
         if drifts and len(sentence.split()) > 4 and (near or self._prompt_is_foreign):
             return "the script changes"
         return None
+
+
+def _is_whole(sentence: str) -> bool:
+    return landmarks.ends_sentence(sentence) and letters(sentence) >= _SENTENCE
 
 
 def _latin_share(text: str) -> float | None:

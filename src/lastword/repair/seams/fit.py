@@ -2,6 +2,8 @@
 
 import re
 
+from lastword.jsonscan import Scanner
+from lastword.jsontext import opens_structure
 from lastword.repair.seams import asides, breaks, landmarks
 from lastword.repair.seams.echoes import Echoes
 from lastword.repair.seams.shape import Shape, promised_items
@@ -15,6 +17,7 @@ _UNCLOSED = "a bracket that was open at the cut is never closed"
 _UNFINISHED = "the line that was cut is left unfinished"
 
 _NUMBER_OR_MARKER = re.compile(r"\W*+[^\W\d]*+\W*+\d+\D|\s*[-*+•] ")
+_UP_TO_JSON = re.compile(r"(?s:.*)^(?=[\[{])", re.MULTILINE)
 
 
 class Fit:
@@ -44,11 +47,14 @@ class Fit:
         self._cut_line = cut_line if cut_line.strip() else None
         """Until that line has ended."""
         self._last_line = next((line for line in reversed(lines) if line.strip()), "")
+        self._before_last = ""
+        """The line or list item before that one."""
         self._gap: str | None = None
         """The white space after the last line, if that broke off."""
         in_code = self._shape.in_code or breaks.is_code(cut_line)
         self._brackets = self._shape.brackets if in_code else None
         """How deep the code is, until it has closed all that was open at the cut."""
+        self._json = _open_json(text) if self._shape.may_hold_json else None
 
     @property
     def is_among_rows(self) -> bool:
@@ -69,13 +75,17 @@ class Fit:
         was_fenced, starts_line = self._shape.fence, not self._line
         if is_new and (flaw := self._flaw_in_passage(body, known, complete)):
             return flaw
+        if self._json and not self._json.documents:
+            self._json.feed(passage[known:])
+            if self._json.broken and not self._json.documents:
+                return "the JSON that was cut does not parse"
         if self._gap is not None:
             self._gap = (self._gap + passage)[-_LONGEST_GAP:]
-        if body.strip() or starts_line:
-            self._echoes.add(body, before_cut=False)
         self._line.append(body)
         if (ends_text or body != passage) and (flaw := self._end_line(ends_text)):
             return flaw
+        if body.strip() or starts_line:
+            self._echoes.add(body, before_cut=known > 0)
         self.passages += is_new
         opens_fence = not was_fenced and starts_line and body.lstrip().startswith(("``", "~~~"))
         self.needs_more = opens_fence or self._gap is not None
@@ -89,17 +99,24 @@ class Fit:
         shape, last = self._shape, self._last_line.rstrip()
         if shape.fence and shape.has_stray_fence:
             return "a code block is left open"
-        if self._brackets:
+        if self._brackets or (self._json and not self._json.documents):
             return _UNCLOSED
         is_prose = not (shape.has_columns or breaks.is_code(last))
         announces = last.endswith((":", "：")) and (breaks.is_clause(last) or not self.passages)
-        if self._gap is not None or (is_prose and (announces or breaks.prose_breaks_off(last))):
+        is_unfinished = announces or breaks.prose_breaks_off(last) or self._trails_off(last)
+        if self._gap is not None or (is_prose and is_unfinished):
             return "the text ends in the middle of a line"
         if self._new_turn and self._source and self._source.has_more:
             return "it ends before the end of what it was drawn from"
         if self._new_turn and 0 < shape.numbered_items < promised_items(self._text, self._prompt):
             return "the list has fewer items than were asked for"
         return None
+
+    def _trails_off(self, last: str) -> bool:
+        """Whether a passage after the cut one lacks the full stop that the others have."""
+        is_judged = self.passages > 1 and (self._new_turn or self.passages <= _NEAR)
+        is_copied = f"{last[-_BEGUN:]}\n" in f"{self._prompt}\n"
+        return is_judged and not is_copied and breaks.trails_off(last, self._before_last)
 
     def _flaw_in_passage(self, passage: str, known: int, complete: bool) -> str | None:
         shape, near = self._shape, self.passages < _NEAR
@@ -114,6 +131,9 @@ class Fit:
             return f"it holds {aside}"
         if not (near or self._new_turn):
             return None
+        in_code = shape.in_code or breaks.is_code(passage)
+        if asides.elides(passage, self._text, self._prompt, in_code=in_code):
+            return "it holds a placeholder"
         if known and not shape.in_code and breaks.stumbles(self._cut_line or "", passage[known:]):
             return _UNFINISHED
         comparable = complete and known < _BEGUN and not shape.in_code
@@ -132,8 +152,10 @@ class Fit:
                 return flaw
             if self._cut_line and self._breaks_off(line, len(self._cut_line), ends_text):
                 self._gap = "\n"
+            is_item = breaks.ITEM.match(line)
+            self._before_last = (shape.sibling_of(line) or "") if is_item else self._last_line
             self._last_line = line
-        shape.add(line, before_cut=False)
+        shape.add(line, before_cut=self._cut_line is not None)
         self._line, self._cut_line = [], None
         return None
 
@@ -175,3 +197,11 @@ class Fit:
         if breaks.ITEM.match(line) or not breaks.is_clause(line):
             return False
         return not added or (ends_text and landmarks.ends_sentence(self._last_line))
+
+
+def _open_json(text: str) -> Scanner | None:
+    """A scanner at the end of a text that stops inside JSON, which began at the margin."""
+    if not (before := _UP_TO_JSON.match(text)) or not opens_structure(text[before.end() :]):
+        return None
+    (scanner := Scanner()).feed(text[before.end() :])
+    return None if scanner.broken else scanner

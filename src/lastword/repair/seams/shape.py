@@ -129,7 +129,10 @@ class Shape:
         if fence := landmarks.FENCE.match(line):
             self._add_fence(line, fence[2].strip().lower())
         else:
-            self.brackets += breaks.open_brackets(breaks.bare_code(line)) if self.in_code else 0
+            if self.in_code:
+                # A statement at the margin ends any miscount, as of a bracket in a long string.
+                outer = 0 if line[0].isalpha() else self.brackets
+                self.brackets = outer + breaks.open_brackets(breaks.bare_code(line))
             self._add_number(line)
             self._add_row(line, before_cut)
             self.wraps |= self._in_sentence and not (self._after_blank or ITEM.match(line))
@@ -162,7 +165,8 @@ class Shape:
         fits = cells.dividers == self._cells.dividers
         if self._after_blank:
             return "a blank line splits the rows" if near and fits and cells_of(line) else None
-        if not fits and (cells_of(line) or (cut and not landmarks.ends_sentence(line))):
+        is_row = cells_of(line) or line.strip().isalnum()
+        if not fits and (is_row or (cut and not landmarks.ends_sentence(line))):
             return "a row has the wrong number of cells"
         if cut and fits and cells.ends_empty and not self._cells.ends_empty:
             return "the cut row ends with an empty cell"
@@ -182,6 +186,10 @@ class Shape:
         if self._cells is None or self._holds_program:
             return False
         return self._rows_alike >= (1 if self._cells.unmistakable else 2)
+
+    @property
+    def may_hold_json(self) -> bool:
+        return not self._holds_program or self._language in ("json", "jsonl")
 
     @property
     def _holds_program(self) -> bool:
