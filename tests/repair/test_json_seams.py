@@ -72,6 +72,13 @@ def test_a_cut_anywhere_gives_the_same_bytes(shape, way):
         assert joined == truth, (at, truth[:at][-40:])
 
 
+def test_a_prefill_that_is_sent_back_in_small_pieces_may_be_cut_again():
+    truth = SHAPES["list"]
+    chosen = structured.choose(structured.document_in(Cut(truth[:90], 90)), Means(["prefill"]))
+    added = "".join(map(chosen.seam.feed, truth[:300])) + chosen.seam.finish(False)
+    assert not chosen.seam.failed and len(added) > 100 and truth.startswith(added, 90)
+
+
 def _lists(value):
     if isinstance(value, list):
         yield value
@@ -86,7 +93,7 @@ def misbehaving(rng, fault, items):
 
     def model(truth, chosen):
         reply = json.loads(obedient(truth, chosen) or "{}")
-        rest, count = reply.get("items"), chosen.seam.terms.anchor.count
+        rest, count = reply.get("items"), chosen.seam.terms.anchor.items
         if chosen.seam.terms.anchor.depth == 2 and count and rest:
             before = items[: len(items) - len(rest)]
             if fault in ("skip", "reorder") and rest[count:][:1] in (
@@ -179,6 +186,11 @@ def content(text):
                 "a key twice": f'{{"items": [{OVERLAP}, {{"a": 1, "a": 2}}]}}',
                 "never closed": f'{{"items": [{OVERLAP}, {NEXT}]',
                 "another document": f'{{"items": [{OVERLAP}, {NEXT}]}}\n{{"items": []}}',
+                "dots for items": f'{{"items": [{OVERLAP}, {{"name": "..."}}, {NEXT}]}}',
+                "a placeholder last": f'{{"items": [{OVERLAP}, {NEXT}, "[remaining 40 omitted]"]}}',
+                "an offer in a field": f'{{"items": [{OVERLAP}, {NEXT}], "n": "Shall I go on?"}}',
+                "then an offer": f'```\n{{"items": [{OVERLAP}, {NEXT}]}}\n```\nShall I go on?',
+                "a second fence": f'```\n{{"items": [{OVERLAP}, {NEXT}]}}\n```\n```\n[1]\n```',
                 "a remark": f'{{"items": [{OVERLAP}, {NEXT}]}} Shall I go on?',
             }.items()
         ),
@@ -187,6 +199,7 @@ def content(text):
             for name, text in {
                 "a step skipped": "5. Refill and check for leaks.",
                 "earlier lines": STEPS + LAST_STEPS,
+                "a late comment": "Go on slowly, by hand. " * 20 + "\n# ... existing steps ...",
                 "a placeholder": "4. Replace the rubber seal.\n[rest of the steps omitted]",
             }.items()
         ),
@@ -212,6 +225,55 @@ def test_a_run_of_equal_items_is_never_miscounted():
 def test_an_equal_item_straight_after_the_cut_is_confirmed_from_one_item_earlier():
     truth = json.dumps([*RECORDS[:6], RECORDS[2], *RECORDS[6:]])
     assert finish(truth, len(json.dumps(RECORDS[:6])) + 1) == truth
+
+
+def test_a_numbering_that_breaks_at_the_seam_is_confirmed_from_one_item_earlier():
+    def rows(numbers):
+        return json.dumps([{"id": n, "name": f"berth {n}"} for n in numbers])
+
+    at, with_gap = len(rows(range(1, 7))), rows([*range(1, 7), 9, 10])
+    assert finish(with_gap, at) == with_gap
+    skipping = replying(rows([6, 9, 10]), rows([5, 8, 9, 10]))
+    assert finish(rows(range(1, 11)), at, skipping) is None
+
+
+def test_a_file_may_have_an_earlier_line_again_straight_after_the_cut():
+    program = "def load(path):\n    try:\n        rows = read(path)\n    finally:\n        log(1)\n"
+    for again in ("    try:\n        check(rows)\n", "def save(rows):\n    ...\n"):
+        truth = json.dumps({"content": f"# Rows of the ledger, {'.' * 240}\n{program}{again}"})
+        assert finish(truth, truth.index("log(1)") + 8, schema={}) == truth
+
+
+def test_a_replay_is_the_models_own_answer_and_its_text_is_not_judged():
+    truth = json.dumps({"story": STORY + " Shall I go on?"})
+    assert finish(truth, 200, lambda truth, _: truth, ways=["replay"]) == truth
+
+
+def test_what_was_to_follow_a_code_block_is_asked_for():
+    truth = SHAPES["fenced"] + "\n\nLoad it with `json.load`."
+
+    def literal(truth, chosen):
+        reply = obedient(truth, chosen)
+        return (
+            reply if "After the code block" in chosen.instruction else reply.rpartition("\n\n")[0]
+        )
+
+    assert finish(truth, 400, literal) == truth
+
+
+def test_a_later_call_that_may_be_a_repeat_or_more_of_the_same_is_refused():
+    def names(*reply):
+        begun = [BegunCall("test", "{}"), BegunCall("write", CUT_STEPS)]
+        document = structured.document_in(Cut(CUT_STEPS, schema={}), tool="write")
+        seam = RestOfCall(begun, 1, structured.choose(document, Means({"parts"})))
+        calls = tuple(ToolCall("id", name, json.loads(text), text) for name, text in reply)
+        joined = seam.join(Ending(Finish.TOOL_USE, tool_calls=calls)).tool_calls
+        return seam.joined and [call.name for call in joined]
+
+    rest, test = ("write", content(LAST_STEPS)), ("test", "{}")
+    assert names(test, rest, ("read", "{}")) == ["test", "write", "read"]
+    assert not names(rest, test)
+    assert not names(rest, ("write", '{"content": "6. Done."}'))
 
 
 def test_the_rest_of_a_call_spread_over_two_calls_is_refused():

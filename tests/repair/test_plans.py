@@ -143,10 +143,10 @@ PLANS = [
     ([streamed(reason="length")], STREAM, {"on_length": "raise_budget", "max_repair_tokens": 100}, [spent("max_repair_tokens", 100)]),
     ([streamed(reason="tool_calls"), OTHER], STREAM, {}, ["quote 100", ...]),
     ([streamed("\n\n"), streamed("\nHi.", "stop")], STREAM, {}, ["replay 100", "repaired"]),
-    ([streamed('```json\n{"a": 12')], STREAM, {}, [...]),
-    ([streamed("[1043, 10")], STREAM, {}, [...]),
+    ([streamed('```json\n{"a": 12')], STREAM, {}, ["replay 100"]),
+    ([streamed("[1043, 10")], STREAM, {}, ["replay 100"]),
     ([streamed("[1] is the first of the notes")], STREAM, {}, ["probe 5"]),
-    ([streamed('"a": 12')], STREAM | {"messages": [{"role": "assistant", "content": "{"}]}, {}, [...]),
+    ([streamed('"a": 12')], STREAM | {"messages": [{"role": "assistant", "content": "{"}]}, {}, ["replay 100"]),
     ([streamed("<think>" + TEXT), IGNORES], STREAM, {}, ["probe 5", "replay 100"]),
     ([DROP, IGNORES, streamed(TEXT + ".", "stop"), streamed(TEXT + ".", "stop")], STREAM, {}, ["probe 5", "quote 100", "replay 100", "repaired"]),
     # A replay must outgrow the largest budget that has proved too small

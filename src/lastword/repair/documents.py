@@ -44,7 +44,7 @@ def rest_of_call(request: Request, answer: Answer, means: Means) -> Continuation
     name, written = begun[at].name, begun[at].text.rstrip(HALF_CHARACTER)
     cut = Cut(written, prompt=request.last_user_text, schema=arguments_schema(request, name))
     document = structured.document_in(cut, previous, name)
-    only_parts = means._replace(ways={"parts"}.intersection(means.ways))
+    only_parts = means._replace(ways=[way for way in means.ways if way == "parts"])
     if not (chosen := document and structured.choose(document, only_parts)):
         return None
     instruction = arguments.instruction_for(begun, at, chosen)

@@ -13,17 +13,15 @@ from msgspec import Struct
 from lastword.dialects.reader import Reader
 from lastword.ending import Cause, Ending, ToolCall
 from lastword.jsontext import loads, parses
+from lastword.modeltext import HALF_CHARACTER
 from lastword.repair.seams.base import Seam
+from lastword.repair.seams.structured import goes_on_from
 
 ASK_AGAIN = (
     "Your turn was cut off, and none of its tool calls was run. Make them again now, with no "
     "other text: the same tools in the same order, each with its arguments in full."
 )
 _BEGUN = " They must begin exactly as they did:\n"
-
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|[\[\]{}:,]|[^\s"\[\]{}:,]++', re.DOTALL)
-_HALF_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\ufffd*\Z")
-_LONGEST_ESCAPE = 16
 
 
 class BegunCall(Struct, frozen=True):
@@ -83,35 +81,11 @@ def _extends(old: BegunCall, new: ToolCall) -> bool:
         return True
     if parses(old.text):
         return _canonical(loads(old.text)) == _canonical(new.arguments)
-    # Compared token by token, since white space and escapes may be written another way.
-    *whole, last = _TOKEN.findall(old.text) or [""]
-    tokens = [
-        found[0]
-        for found, _ in zip(_TOKEN.finditer(new.raw_arguments), [*whole, last], strict=False)
-    ]
-    if len(tokens) <= len(whole) or list(map(_value, whole)) != list(map(_value, tokens[:-1])):
-        return False
-    if last[:1] == '"' and not parses(last):
-        return tokens[-1][:1] == '"' and _string_so_far(tokens[-1]).startswith(_string_so_far(last))
-    is_open = old.text.endswith(last)
-    return (is_open and tokens[-1].startswith(last)) or _value(last) == _value(tokens[-1])
+    return goes_on_from(old.text.rstrip(HALF_CHARACTER), new.raw_arguments)
 
 
 def _canonical(value: object) -> str:
     return json.dumps(value, sort_keys=True)  # Python itself takes 1 and true for equal.
-
-
-def _value(token: str) -> object:
-    return (loads(token),) if token[:1] == '"' and parses(token) else token
-
-
-def _string_so_far(token: str) -> str:
-    """What a string has said, whether or not it is closed."""
-    half = _HALF_ESCAPE.search(token, max(0, len(token) - _LONGEST_ESCAPE))
-    for closed in (token, token[: half.start() if half else None] + '"', token + '"'):
-        if parses(closed):
-            return str(loads(closed))
-    return token
 
 
 def _valid_start(arguments: str) -> str:

@@ -73,10 +73,19 @@ def choose(document: Document, means: Means) -> Continuation | None:
             tried = means.failed.count("parts")
             return _parts(document, _tries(cut, means, place)[tried], insists=tried > 0)
         elif way == "replay":
-            terms = Terms(place, len(cut.text), cut.schema, cut.prompt)
+            terms = Terms(place, len(cut.text), cut.schema, cut.prompt, is_replay=True)
             seam = DocumentSeam(terms, drops_format=drops_format)
             return Continuation(way, terms.kept, None, None, seam)
     return None
+
+
+def goes_on_from(start: str, text: str) -> bool:
+    """Whether a document says all that a cut one does, however it is laid out or escaped."""
+    if not (document := document_in(Cut(start, schema={}))):
+        return False
+    terms = Terms(document.place, len(start), {}, "", is_replay=True)
+    (seam := DocumentSeam(terms, drops_format=False)).feed(text)
+    return seam.joined and not seam.failed
 
 
 def wants_no_format(chosen: Continuation) -> bool:

@@ -45,7 +45,7 @@ class Anchor(NamedTuple):
     """Where the overlap ends in the text."""
     quote: str = ""
     """The overlap as the model is shown it. Empty if a last member is too long to repeat."""
-    count: int = 0
+    items: int = 0
     """How many items that is."""
     passed_over: int = 0
     """How many whole items lie between the overlap and the cut."""

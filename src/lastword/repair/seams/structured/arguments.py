@@ -1,6 +1,7 @@
 """A tool call that is longer than one reply: the model calls the tool again with the rest."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from msgspec import structs
 
@@ -48,7 +49,7 @@ class RestOfCall(Seam):
     def join(self, ending: Ending) -> Ending:
         """The reply's ending, with all the calls of the turn if its first new one joins."""
         made = [(call.name, call.arguments) for call in self._earlier]
-        new = [call for call in ending.tool_calls if (call.name, call.arguments) not in made]
+        new = list(dropwhile(lambda call: (call.name, call.arguments) in made, ending.tool_calls))
         if not new or new[0].name != self._cut.name:
             return ending
         rest, *later = new
@@ -64,7 +65,11 @@ class RestOfCall(Seam):
             else ToolCall(rest.id, rest.name, None, text)
         )
         agrees = extend(self._later, structs.replace(ending, tool_calls=tuple(later)))
-        if (ending.complete and not agrees) or any(_is_same_job(call, other) for other in later):
+        # An earlier call that comes again may be meant to run twice, or not.
+        doubtful = (
+            _is_same_job(call, each) or (each.name, each.arguments) in made for each in later
+        )
+        if (ending.complete and not agrees) or any(doubtful):
             return ending
         self.joined = True
         return structs.replace(ending, tool_calls=_with_own_ids([*self._earlier, call, *later]))
@@ -80,7 +85,7 @@ def _is_same_job(call: ToolCall, later: ToolCall) -> bool:
         return False
     names = {key: value for key, value in call.arguments.items() if len(str(value)) < _LONGEST_NAME}
     theirs = later.arguments if isinstance(later.arguments, dict) else None
-    return theirs is not None and bool(names) and all(theirs.get(k) == v for k, v in names.items())
+    return theirs is not None and all(theirs.get(k) == v for k, v in names.items())
 
 
 def _with_own_ids(calls: list[ToolCall]) -> tuple[ToolCall, ...]:

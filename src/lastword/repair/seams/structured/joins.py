@@ -66,9 +66,10 @@ class JsonSeam(Seam):
     def feed(self, text: str) -> str:
         if self.failed:
             return ""
+        self._size += len(text)
         if self._remainder is None:
-            self._reply.seek(self._size)
-            self._size += self._reply.write(text)
+            self._reply.seek(0, io.SEEK_END)
+            self._reply.write(text)
             try:
                 next(self._reading)
                 return ""
@@ -225,7 +226,7 @@ class DocumentSeam(JsonSeam):
 
     def _pass_items(self, frame: Frame, anchor: Anchor) -> Reading[None]:
         """The reply may begin at any earlier item, if it leaves none out from there."""
-        depth, count = anchor.depth, anchor.count
+        depth, count = anchor.depth, anchor.items
         earlier = items_of(self.terms.place, frame)[: len(frame.children) - anchor.passed_over]
         known, overlap = set(earlier), earlier[-count:]
         items: list[str] = []
@@ -242,7 +243,8 @@ class DocumentSeam(JsonSeam):
         """Returns the white space that the string has after the quotation."""
         if (yield from self._token()).text != '"':
             raise Unjoined
-        body, said = string.rstrip(), []
+        body = string.rstrip()
+        said: list[str] = []
         while not (said and said[-1] == quote[-1] and "".join(said[-len(quote) :]) == quote):
             token = yield from self._character()
             if token.kind is not Kind.CHARACTERS or len(said) > len(body) + _NAME_SIZE:

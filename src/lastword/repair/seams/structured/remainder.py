@@ -8,8 +8,10 @@ import io
 import re
 from dataclasses import dataclass, field
 
-from lastword.jsonscan import Child, Expect, Frame, Kind, Token
+from lastword.jsonscan import Child, Expect, Frame, Kind, Token, unescaped
 from lastword.jsontext import Json, loads
+from lastword.repair.seams.asides import aside_in, elides
+from lastword.repair.seams.rest import flaw_in
 from lastword.repair.seams.structured.anchor import (
     Anchor,
     Level,
@@ -28,6 +30,7 @@ _PROSE = 80  # characters, from which a string is more than a name or a label
 
 _LINES = re.compile(r"(?:(?:[^\\]++|\\[^n])*+\\n)*+")
 _COUNTS = re.compile(r"count|total|num|length|size", re.IGNORECASE)
+_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _AFTER_FENCE = re.compile(r"\s*```")
 
 
@@ -45,6 +48,8 @@ class Terms:
     must_add: bool = False
     """The model was shown all that is kept, so stopping there would show only that it can copy."""
     may_end_value: bool = True
+    is_replay: bool = False
+    """The reply is the model's own answer to the caller's request, so its text is not judged."""
 
 
 @dataclass
@@ -63,6 +68,7 @@ class Remainder:
         self.failed = self.met_repeat = False
         self._terms, self._overlap = terms, overlap
         place, anchor = terms.place, terms.anchor
+        self._known = place.text, terms.prompt
         self._start = min(terms.kept, place.end)
         self._scanner = scanner = place.scanned_to(self._start)
         self._had = len(scanner.unread)
@@ -94,9 +100,8 @@ class Remainder:
         self._part_only: int | None = None
         """How many items the reply's own list had, if the joined one has more."""
         self._string: RestOfString | None = None
-        if scanner.in_string and len(said := string_of(place, scanner)) >= (
-            0 if anchor and anchor.level is Level.STRING else _PROSE
-        ):
+        said = string_of(place, scanner) if scanner.in_string and not terms.is_replay else ""
+        if len(said) >= (1 if anchor and anchor.level is Level.STRING else _PROSE):
             self._string = RestOfString(said, terms.prompt, new_turn=anchor is not None)
 
     def feed(self, text: str) -> str:
@@ -115,7 +120,7 @@ class Remainder:
     def finish(self, whole: bool) -> str:
         if self.failed:
             return ""
-        if not whole:
+        if not (whole or self._has_left_block):
             if self._string and self._scanner.in_string:
                 self._hold_characters(self._string.finish(whole=False))
                 self.failed |= self._string.failed
@@ -129,7 +134,7 @@ class Remainder:
             return ""
         last = "".join(self._held).rstrip()
         body = place.text[place.start : self._start] + "".join(self._passed) + last
-        trailer = self._trailer()
+        trailer = self._trailer(whole)
         self.failed = trailer is None or not is_valid(body, self._terms.schema)
         return "" if self.failed else last + (trailer or "")
 
@@ -189,6 +194,7 @@ class Remainder:
         if depth >= len(self._open):
             return
         text = self._text_of(child)
+        self.failed |= any(elides(each, *self._known) for each in _strings_in(text))
         if self._open[depth].closer != "}":
             self._repeats[depth].add(spelling_of(text))
             self._check_repeats(self._repeats[depth])
@@ -222,6 +228,10 @@ class Remainder:
         frame, repeats = self._open.pop(), self._repeats.pop()
         repeats.end()
         self._check_repeats(repeats)
+        # Only the last, since a list of replies may well hold an apology.
+        for last in frame.children[self._earlier[depth] :][-1:]:
+            strings = _strings_in(self._text_of(last))
+            self.failed |= any(aside_in(each, *self._known) for each in strings)
         if depth == self._depth and 0 < self._overlap.items < self._earlier[depth]:
             self._part_only = len(frame.children) - self._earlier[depth] + self._overlap.items
         for early in self._overlap.members.get(depth, ()):
@@ -277,17 +287,31 @@ class Remainder:
             self._passed.append(text)
         return text
 
-    def _trailer(self) -> str | None:
+    @property
+    def _after(self) -> str:
+        """What the reply has after its last whole document."""
+        self._new.seek(max(0, self._scanner.documents[-1].end - self._start))
+        return self._new.read()
+
+    @property
+    def _has_left_block(self) -> bool:
+        """The JSON was a code block in a longer answer, which goes on as plain text."""
+        is_block = self._terms.place.is_fenced and self._terms.schema is None
+        fence = _AFTER_FENCE.match(self._after) if is_block and self._scanner.documents else None
+        return fence is not None and bool(fence.string[fence.end() :].strip())
+
+    def _trailer(self, whole: bool) -> str | None:
         """What is to follow the last bracket, or None if what the reply has there cannot."""
         terms, place = self._terms, self._terms.place
-        self._new.seek(max(0, self._scanner.documents[-1].end - self._start))
-        after = self._new.read()
-        fence = _AFTER_FENCE.match(after)
-        if place.is_fenced and not fence:
-            after = "\n```"
-        elif fence and not place.is_fenced:
-            after = ""
-        elif after.strip() and not fence and (terms.anchor or terms.schema is not None):
+        fence = _AFTER_FENCE.match(after := self._after)
+        remarks = after[fence.end() :] if fence else after
+        if terms.anchor and flaw_in("", remarks, terms.prompt, whole=whole):
+            return None
+        if place.is_fenced != bool(fence):
+            if "{" in remarks or "[" in remarks:
+                return None  # What would be left out may be more of the answer.
+            after = "\n```" if place.is_fenced else ""
+        elif remarks.strip() and not fence and (terms.anchor or terms.schema is not None):
             return None
         had = ""
         if not "".join(self._held).strip():  # The last bracket has passed, and perhaps more.
@@ -296,3 +320,8 @@ class Remainder:
         if after.startswith(had):
             return after[len(had) :]
         return after.lstrip().removeprefix(had.strip()) if place.is_fenced else ""
+
+
+def _strings_in(entry: str) -> list[str]:
+    """Those of an item or member that is short enough to be a placeholder or a remark."""
+    return list(map(unescaped, _STRING.findall(entry))) if len(entry) <= _MOST_HELD else []

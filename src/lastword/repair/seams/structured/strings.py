@@ -71,8 +71,10 @@ class RestOfString:
         return passed + self._spelt(self._waiting)
 
     def _take_far(self, size: int) -> str:
-        if self._known and asides.aside_in(self._unchecked[:size].rstrip(), *self._known):
-            self._has_aside = True
+        passage = self._unchecked[:size].rstrip()
+        if known := self._known:
+            self._has_aside |= bool(asides.aside_in(passage, *known))
+            self._has_aside |= asides.elides(passage, *known, in_code=True)
         return self._take(size)
 
     def _take(self, size: int) -> str:

@@ -51,6 +51,8 @@ def instruction(
             )
     if _has_later_fields(frames, schema):
         sentences.append("Later fields are about the whole answer, both parts together.")
+    if place.is_fenced and schema is None:
+        sentences.append("After the code block, write whatever else your answer was to have.")
     sentences.append(_start(anchor, name, frames[-1]))
     says_something = (insists and shown) or _says_something(scanner, anchor, shown)
     has_begun = anchor.level is not Level.STRING and says_something
@@ -65,7 +67,7 @@ def _start(anchor: Anchor, name: str, frame: Frame) -> str:
         # A schema makes the model write each of a record's fields.
         what = "out" if len(frame.children) >= MAP_SIZE else "empty"
         return f"Leave {last} and all before it {what}, and go on with the next field."
-    elif anchor.count > 1:
+    elif anchor.items > 1:
         start = f"Start {name} with this run of entries, unchanged, followed by all that come "
     else:
         start = f"The first entry of {name} must be this one, unchanged, followed by all that come "
