@@ -10,6 +10,7 @@ _OPENING = 16  # letters; a shorter start can come again by chance
 _SENTENCE = 24
 _SHORT_PROMPT = 1000
 _SAMPLE = 2000
+_END_OF_PROMPT = 125_000  # characters read at each end, while a server's other calls wait
 
 _SENTENCES = re.compile(r"\n|(?<=[^\d\s.][.!?]) |(?<=[。！？])")
 _ASKS_FOR_REPEATS = re.compile(
@@ -23,7 +24,8 @@ class Echoes:
     """Owns the sentences that a text has had, and knows one that comes back."""
 
     def __init__(self, prompt: str, text: str) -> None:
-        self._prompt = prompt
+        if len(prompt) > 2 * _END_OF_PROMPT:
+            prompt = f"{prompt[:_END_OF_PROMPT]}\n{prompt[-_END_OF_PROMPT:]}"
         sentences = [sentence.strip() for sentence in _SENTENCES.split(prompt.strip())]
         # Most of a long prompt is material that an answer may quote.
         asking = sentences if len(prompt) <= _SHORT_PROMPT else [sentences[0], sentences[-1]]

@@ -155,7 +155,8 @@ def _parts(document: Document, last_word: LastWord, *, insists: bool) -> Continu
 
 def _is_whole_word(word: str, prompt: str) -> bool:
     """Whether the prompt has this word, and none that begins with it."""
-    endings = re.findall(rf"(?<!\w){re.escape(word)}(\w|[.,]\d|)", prompt)
+    literal = re.escape(word)  # A pattern that begins with it is searched for far faster.
+    endings = re.findall(rf"{literal}(?<!\w{literal})(\w|[.,]\d|)", prompt)
     return word in ("true", "false", "null") or (bool(endings) and not any(endings))
 
 
