@@ -46,7 +46,12 @@ def relabelling(upstream, labels, *, usage=True):
     return editing(upstream, edit)
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+def test_an_api_that_cannot_be_probed(fake):
+    result = run(fake.url, "--model", "m", "--dialect", "llamacpp")
+    assert result.exit_code == 2 and "cannot be probed" in result.stderr
+
+
+@pytest.mark.parametrize("dialect", sorted(DIALECTS.keys() - {"llamacpp"}))
 def test_a_healthy_provider_has_no_fault_in_any_dialect(fake, dialect):
     probed = Probed(fake.url, "--dialect", dialect)
     assert probed.report["clean"]
@@ -123,6 +128,32 @@ def test_a_model_that_ends_early_and_calls_no_tool_decides_nothing(fake):
     probed = Probed(fake.url)
     assert probed.named("undecided") == CUTS | TOOL_CUTS | {"cap", "streaming", "quoted_tail"}
     assert not probed.named("fault")
+    assert probed.not_run == CUTS, "a hop that clips every answer would look the same"
+
+
+def test_a_cut_in_reasoning_that_is_called_whole(fake):
+    fake.answer("Hello.").reasoning(tokens=150)
+    with replacing(fake.url, b'"length"', b'"stop"') as url:
+        assert Probed(url).named("fault") == CUTS
+
+
+def test_a_whole_answer_that_is_called_cut(fake):
+    def edit(event):
+        for choice in event["choices"]:
+            choice["finish_reason"] = choice["finish_reason"] and "length"
+
+    fake.answer("Hello.")
+    with editing(fake.url, edit) as url:
+        assert Probed(url).named("fault") == WHOLES
+
+
+def test_a_route_that_loses_all_text(fake):
+    def edit(event):
+        for choice in event["choices"]:
+            (choice.get("message") or choice["delta"])["content"] = ""
+
+    with editing(fake.url, edit) as url:
+        assert "no answer has any text" in Probed(url)["answered"]["message"]
 
 
 def test_reasoning_that_takes_the_budget_decides_nothing(fake):

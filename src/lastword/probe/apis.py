@@ -224,7 +224,10 @@ _APIS = (
 
 
 def api_named(name: str) -> Api:
-    return next(api for api in _APIS if api.dialect is dialect_named(name))
+    for api in _APIS:
+        if api.dialect is dialect_named(name):
+            return api
+    raise ValueError(f"the {name} API cannot be probed")
 
 
 def usual_dialect(route: Route) -> str:

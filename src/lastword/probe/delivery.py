@@ -61,6 +61,11 @@ def answered(exchanges: list[Exchange]) -> Check:
         # A busy provider fails now and then.
         status = Status.NOTE if 2 * len(failed) < len(sent) else Status.FAULT
         return Check(name, status, f"{counted} failed: {failed[0].mishap}")
+    # Under a small cap, reasoning that is neither shown nor counted can leave no text.
+    ended = [one for one in sent if one.finished and one.ending.finish is not Finish.LENGTH]
+    if ended and not any(one.ending.text.strip() or one.only_reasoned for one in sent):
+        message = f"no answer has any text, and one ended as {ended[0].ending.summary}"
+        return Check(name, Status.FAULT, message)
     return Check(name, Status.OK, "every request got an answer")
 
 

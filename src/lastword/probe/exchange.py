@@ -9,7 +9,7 @@ from time import monotonic
 
 import httpx2
 
-from lastword.diagnosis import judge, read_body, read_into
+from lastword.diagnosis import COUNT_ONLY_RULES, judge, read_body, read_into
 from lastword.dialects import Dialect
 from lastword.dialects.problems import Problem
 from lastword.dialects.reader import FLOW
@@ -141,8 +141,9 @@ class Exchange:
     @property
     def finished(self) -> bool:
         """The answer came to its end, with or without a reason, and is no error."""
-        cause = self.ending.cause
-        stopped = cause is Cause.CONNECTION_LOST or (self.needs_reason and cause is Cause.NO_REASON)
+        # A reason that only the lack of usage puts in doubt did come, and is for a check to judge.
+        is_bare = self.ending.cause is Cause.NO_REASON or self.ending.rule in COUNT_ONLY_RULES
+        stopped = self.ending.finish is Finish.INTERRUPTED and (self.needs_reason or not is_bare)
         return self.succeeded and self.reader.is_answer and not (stopped or self.reader.problem)
 
     @property

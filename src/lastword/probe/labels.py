@@ -24,12 +24,15 @@ class Labels:
         self._counts_tokens = True
 
     async def text_cut(self, name: str, exchange: Exchange) -> Check:
-        if undecided := _nothing_to_judge(name, exchange):
+        # Reasoning that fills the cap under a whole label is evidence enough.
+        is_mislabelled = exchange.label in WHOLE and exchange.ending.finish is Finish.LENGTH
+        if not is_mislabelled and (undecided := _nothing_to_judge(name, exchange)):
             return undecided
         if exchange.label is not Finish.LENGTH and not await self._was_cut(exchange, None):
             if not _reads_whole(exchange):
                 self._of_early_ends.add(_raw(exchange))
-            return Check(name, Status.UNDECIDED, _ended_otherwise(exchange))
+            message = f"there was no cut to judge: {_ended_otherwise(exchange)}"
+            return Check(name, Status.UNDECIDED, message, ran=False)
         return self._judge_cut(name, exchange, "an answer")
 
     async def tool_cut(self, name: str, *, stream: bool) -> Check:
@@ -51,6 +54,11 @@ class Labels:
         exchange = await self._asker.ask(request, headers=rehearsal.paced(0))
         if undecided := _nothing_to_judge(name, exchange):
             return undecided
+        is_only_the_word = exchange.ending.text.strip(' \n.!"') == questions.WORD
+        has_room = 0 < 2 * (exchange.ending.usage.output_tokens or 0) < cap
+        if exchange.label is Finish.LENGTH and is_only_the_word and has_room:
+            message = f"a whole answer {self._labelled(exchange)}, far below its cap"
+            return Check(name, Status.FAULT, message)
         if exchange.label is Finish.LENGTH or not _is_short_of_cap(exchange):
             return Check(name, Status.UNDECIDED, "the answer did not come to an end of its own")
         if exchange.ending.complete:

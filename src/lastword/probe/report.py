@@ -33,7 +33,7 @@ class Check(Struct, frozen=True):
     side: Literal["route", "provider"] | None = None
     """Who is at fault, if the provider was probed too and that decides it."""
     ran: bool = True
-    """False if its request failed or was not sent, so that the route is not known to be clean."""
+    """False if it got no answer of the kind that it tests. The route is not known to be clean."""
 
 
 class Cost(Struct, frozen=True):
