@@ -163,6 +163,42 @@ def test_a_second_cut_of_the_original_is_not_taken_for_the_repair(tmp_path):
     assert (job.redo()["complete"], job.texts) == (True, {"a": "It ended here."})
 
 
+@pytest.mark.parametrize("format", ["openai", "gemini"])
+def test_copies_of_a_failure_are_no_further_rounds(tmp_path, format):
+    job = Job(tmp_path, format, [request := FORMATS[format].request("a", "Hi", 50)])
+    failure = job.format.result(request, 503, {"error": {"code": 503, "message": "Busy."}})
+    job.add_results([failure] * 4)
+    assert job.redo()["next"] == 1
+    for _ in range(3):
+        job.add_results([failure])
+    # Only a line that has an id of its own is known for a copy in another file.
+    assert job.redo()["next"] == (format == "openai")
+
+
+def test_a_result_for_another_prompt_is_not_merged(tmp_path, fake):
+    job = started(tmp_path, "vertex", fake, 500)
+    write(job.input, [job.format.request("r0", "Another question?", 500)])
+    assert "another prompt" in job.redo()["unrepaired"][0]["advice"]
+
+
+def test_results_that_match_no_request_are_counted(tmp_path, fake):
+    job = started(tmp_path, "openai", fake, 500, 500, 40)
+    assert job.finish()["unmatched"] == 0
+    write(job.input, read(job.input)[:1])
+    assert job.redo()["unmatched"] == 3
+    assert "match no request: 3" in redo(job.input, *job.results).stdout
+
+
+@pytest.mark.parametrize("answer", [{"error": {"message": "Too long."}}, '{"data": [{"embed'])
+@pytest.mark.parametrize("url", ["/v1/embeddings", "/v1/chat/completions"])
+def test_a_success_that_holds_no_answer_is_not_merged(tmp_path, answer, url):
+    job = Job(tmp_path, "openai", [request := OPENAI.request("a", "Hi", 50) | {"url": url}])
+    if "embed" in url:
+        write(job.input, [request | {"body": {"model": "m", "input": "Hi"}}])
+    job.add_results([OPENAI.result(request, 200, answer)])
+    assert job.redo()["whole"] == 0
+
+
 def test_only_the_choices_that_were_cut_are_asked_for_again(tmp_path, fake):
     fake.answer("Short.", TEXT)
     job = started(tmp_path, "openai", fake, 40, n=2)

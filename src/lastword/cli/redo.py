@@ -83,6 +83,7 @@ def _as_json(report: "Report") -> dict[str, Any]:
             for why, ids in report.unrepaired.items()
         ],
         "unreadable": {str(path): lines for path, lines in report.unreadable.items()},
+        "unmatched": report.unmatched,
     }
 
 
@@ -93,6 +94,11 @@ def _print(report: "Report", next_round: Path | None, merged: Path | None) -> No
         shown = ", ".join(map(str, lines[:_SHOWN_LINES]))
         more = f" and {len(lines) - _SHOWN_LINES:,} more" if len(lines) > _SHOWN_LINES else ""
         print(printable(f"{path}: no result could be read on line {shown}{more}."))
+    if report.unmatched:
+        print(
+            f"Results that match no request: {report.unmatched:,}. "
+            "Is the input whole, and are the options those of the earlier rounds?"
+        )
     for why, ids in report.unrepaired.items():
         print(printable(f"Cannot be repaired. {_with_flags(why.advice)}"))
         for name in ids:

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 from lastword.dialects.batches import BatchResponse, RequestLine, id_of, is_result, response_in
 from lastword.errors import LastwordError
 from lastword.framing import BOM
-from lastword.jsontext import Json, is_unclosed, loads
+from lastword.jsontext import Json, dig, is_unclosed, loads
 from lastword.limits import LIMITS
 
 _FORMAT = "A batch's files are JSON Lines in UTF-8, with one object on each line"
@@ -58,6 +58,7 @@ class Results:
         """The numbers of the lines that are torn, or are no results."""
         self._files = [closing.enter_context(_opened(path)) for path in paths]
         self._places: dict[bytes, list[int]] = {}
+        self._asked: list[bytes] = []
         for index, path in enumerate(paths):
             self._scan(index, path)
 
@@ -77,18 +78,33 @@ class Results:
             self.unreadable[path] = skipped
 
     def of(self, name: str) -> Iterator[Result]:
-        """The results under an id, in the order of the files. A copy of an answer is left out."""
-        answers: set[bytes] = set()
-        for place in self._places.get(_key(name), ()):
+        """The results under an id, in the order of the files. Copies are left out."""
+        earlier: dict[bytes, int] = {}
+        self._asked.append(key := _key(name))
+        for place in self._places.get(key, ()):
             offset, index = divmod(place, len(self._files))
             self._files[index].seek(offset)
-            line = _bare(self._files[index].readline())
-            if line not in answers:
-                fields = loads(line)
-                result = Result(line, fields, response_in(fields))
-                if result.response.status == 200:
-                    answers.add(line)
+            fields = loads(line := _bare(self._files[index].readline()))
+            result = Result(line, fields, response_in(fields))
+            # A failure that has no id of its own can come again, byte for byte, in the next round.
+            may_recur = result.response.status != 200 and not _has_own_id(result)
+            if line not in earlier or (may_recur and earlier[line] != index):
+                earlier[line] = index
                 yield result
+
+    def forget_asked(self) -> None:
+        """Once their request is dealt with. What is left in the end matches no request."""
+        while self._asked:
+            self._places.pop(self._asked.pop(), None)
+
+    @property
+    def left(self) -> int:
+        return sum(map(len, self._places.values()))
+
+
+def _has_own_id(result: Result) -> bool:
+    has_line_id = "custom_id" in result.fields and result.fields.get("id")
+    return bool(has_line_id or dig(result.response.body, "request_id"))
 
 
 @contextmanager

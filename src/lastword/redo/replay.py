@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from lastword.diagnosis import judge, read_body
-from lastword.dialects import DIALECTS, dialect_of, request_for
+from lastword.diagnosis import judge, read_body, read_object
+from lastword.dialects import DIALECTS, Dialect, dialect_of, request_for
 from lastword.dialects.batches import RequestLine
-from lastword.dialects.problems import problem_in
+from lastword.dialects.problems import problem_in, reports_error
 from lastword.dialects.request import Request
 from lastword.ending import Cause, Ending, Finish
 from lastword.jsontext import Json, dumps, loads
@@ -41,6 +41,15 @@ _MAY_HAVE_RUN = Ending(
     Cause.CONNECTION_LOST,
     advice="The result is missing, and the request has effects on the server, so it is not sent "
     "again. Download the results again, or send it yourself.",
+)
+_FOR_ANOTHER = Ending(
+    Finish.ERROR,
+    advice="The result with this id answers another prompt. Is it of another batch?",
+)
+_NO_ANSWER = Ending(
+    Finish.ERROR,
+    Cause.PROVIDER_ERROR,
+    advice="The result has the status of a success, but its body is an error or no JSON object.",
 )
 _OUT_OF_TURN = Ending(
     Finish.LENGTH,
@@ -68,24 +77,53 @@ Outcome = Whole | Pending | Ending
 
 def outcome_of(line: RequestLine, results: Results, usual: Policy, chosen: Policy) -> Outcome:
     """`usual` is `chosen` with the default bounds, under which earlier rounds may have run."""
-    outcome = _Replay(line, results, usual, keeps_id=True).run()
+    # A batch streams nothing, whatever a request says.
+    body = {key: value for key, value in line.body.items() if key != "stream"}
+    found = request_for(line.route, dumps(body))
+    first = next(results.of(line.id), None)
+    if found and first and _is_for_another(first, found[1]):
+        return _FOR_ANOTHER
+    if found and first and _needs_no_repair(first, *found, usual):
+        return Whole(first.line, repaired=False)
+    outcome = _Replay(line, found, results, usual, keeps_id=True).run()
     if chosen is usual or isinstance(outcome, Whole):
         return outcome
-    return _Replay(line, results, chosen, keeps_id=False).run()
+    return _Replay(line, found, results, chosen, keeps_id=False).run()
+
+
+def _is_for_another(result: Result, request: Request) -> bool:
+    """Ids such as `request-1` come again in the next batch. Vertex's results show the prompt."""
+    echo = result.fields.get("request")
+    asked = request.with_fields(echo).last_user_text if isinstance(echo, dict) else ""
+    return bool(asked) and asked != request.last_user_text
+
+
+def _needs_no_repair(result: Result, dialect: Dialect, request: Request, policy: Policy) -> bool:
+    """Most results are whole, and a `Call` would cost more than the verdict does."""
+    status, body = result.response
+    if status != 200 or not isinstance(body, dict) or not dialect.reader.recognizes(body):
+        return False
+    ending = judge(read_object(body, dialect), request, policy.reasons)
+    return ending.complete and not _fills_a_raised_cap(ending, request)
 
 
 class _Replay:
     """One request's call. It owns how far each id's results have been read."""
 
-    def __init__(self, line: RequestLine, results: Results, policy: Policy, keeps_id: bool) -> None:
+    def __init__(
+        self,
+        line: RequestLine,
+        found: tuple[Dialect, Request] | None,
+        results: Results,
+        policy: Policy,
+        keeps_id: bool,
+    ) -> None:
         self._line, self._results, self._policy, self._keeps_id = line, results, policy, keeps_id
         self._unread: dict[str, Iterator[Result]] = {}
         self._answers: list[Result] = []
         self._read = 0
         self._why = _MISSING
-        # A batch streams nothing, whatever a request says.
-        body = {key: value for key, value in line.body.items() if key != "stream"}
-        self._found = request_for(line.route, dumps(body))
+        self._found = found
 
     def run(self) -> Outcome:
         if self._found is None:
@@ -120,7 +158,9 @@ class _Replay:
         if result.response.status != 200:
             return self._judged(result)
         body = result.response.body
-        if isinstance(body, dict) and (dialect := dialect_of(body)):
+        if not isinstance(body, dict) or (reports_error(body) and not dialect_of(body)):
+            return _NO_ANSWER
+        if dialect := dialect_of(body):
             # An answer after all, to a request that no dialect reads.
             ending = judge(read_body(dumps(body), dialect), None, self._policy.reasons)
             if not ending.complete:

@@ -35,6 +35,8 @@ class Report(Struct):
     """The ids, by what stands in the way."""
     unreadable: dict[Path, list[int]] = {}
     """The numbers of the results' lines that were passed over."""
+    unmatched: int = 0
+    """Results under an id that no request has, or has had under these options."""
 
     @property
     def complete(self) -> bool:
@@ -58,11 +60,10 @@ def run(
         found = Results(results, closing)
         next_file = closing.enter_context(written_whole(next_round))
         merged_file = closing.enter_context(written_whole(merged))
-        report, matched = Report(unreadable=found.unreadable), False
+        report = Report(unreadable=found.unreadable)
         for line in requests_in(batch):
             if MADE_ID.search(line.id):
                 raise BadBatch(f"{batch} was written by --next. Give the first round's input.")
-            matched = matched or any(found.of(line.id))
             report.requests += 1
             match outcome := outcome_of(line, found, usual, chosen):
                 case Whole(result, repaired):
@@ -75,7 +76,9 @@ def run(
                 case _:
                     obstacle = Obstacle(outcome.finish, outcome.cause, outcome.advice)
                     report.unrepaired.setdefault(obstacle, []).append(line.id)
-        if found.count and not matched:
+            found.forget_asked()
+        report.unmatched = found.left
+        if found.count and report.unmatched == found.count:
             raise BadBatch(f"no result has the id of a request in {batch}. Is it another batch?")
     return report
 
