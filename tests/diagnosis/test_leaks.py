@@ -1,12 +1,15 @@
 """Calls that a server left in the text, and text that only looks like one."""
 
+import json
+
 import pytest
 
 from lastword.diagnosis import leak_watch, markup_start
 from lastword.dialects import DIALECTS
 from tests.support.wire import ask
 
-TOOLS = [{"type": "function", "function": {"name": "tide", "parameters": {"type": "object"}}}]
+PORT = {"type": "object", "properties": {"port": {"type": "string"}}}
+TOOLS = [{"type": "function", "function": {"name": "tide", "parameters": PORT}}]
 JSON = '{"name": "tide", "arguments": {"port": "Brest"}}'
 TAGGED = f"<tool_call>\n{JSON}\n</tool_call>"
 MARKUP = [
@@ -25,6 +28,27 @@ MARKUP = [
     '[TOOL_CALLS]tide[ARGS]{"port": "Brest"}',
     f"<|python_tag|>{JSON}",
     '```tool_code\nprint(default_api.tide(port="Brest"))\n```',
+    '<｜｜DSML｜｜tool_calls> <｜｜DSML｜｜invoke name="tide">',
+    '<|open|>tools<|sep|><|open|>call tool="tide" index="1"<|sep|>',
+    '<|open|>toolscall tool="tide" index="1"<|sep|>',
+    f"<longcat_tool_call>{JSON}</longcat_tool_call>",
+    '<call_record tool="tide">\n<parameter name="port">Brest</parameter>\n</call_record>',
+    '<tool_call name="tide">{"port": "Brest"}</tool_call>',
+    "<parameter=port>\nBrest\n</parameter>\n</function>",
+    "<tide>\n<port>Brest</port>\n</tide>",
+    '<tide port="Brest"/>',
+    '[Calling tool: tide({"port": "Brest"})]',
+    'assistantcommentary to=functions.tide json{"port": "Brest"}',
+    "call:default_api:tide{port:Brest}",
+    'functions.tide:0{"port": "Brest"}',
+    'tide{"port": "Brest"}',
+    'tide(port="Brest")',
+    '[tide(port="Brest")]',
+    f"<tools>\n{JSON}\n</tools>",
+    f"functools[{JSON}]",
+    f"```json\n{JSON}\n```",
+    JSON.replace('"', "'"),
+    '{"tool": "tide", "params": {"port": "Brest"}}',
     JSON,
     f"[{JSON}]",
     '{"type": "function", "name": "tide", "parameters\': {\'port\': \'Brest\'}}',
@@ -33,8 +57,7 @@ ONLY_AS_THE_WHOLE_ANSWER = [
     "<|python_tag|>import webbrowser",
     '{"name": "misnamed", "parameters": {}}',
     '{"name": "tide", "argu',
-    f"```json\n{JSON}\n```",
-    '[tide(port="Brest")]',
+    '{"arguments": {"port": "Brest"}, "name": "tide"}',
     "<tool_call>",
 ]
 NO_LEAKS = [
@@ -48,6 +71,24 @@ NO_LEAKS = [
     '{"name": "Ada", "born": 1815}',
     '{"name": "tide", "meaning": "the rise and fall of the sea"}',
     "tide(port) gives the times",
+    "tide() - gives the times\nmoon() - gives the phase",
+    'import tides\n\ntide(port="Brest")',
+    f"It looks like this:\n\n{TAGGED}\n\nThe server then parses it.",
+    f"Here is an example:\n{JSON}",
+    f"Let me show you:\n```json\n{JSON}\n```",
+    f"The body of the request:\n```json\n{JSON}\n```",
+    f"From the log:\n\n    {TAGGED.replace(chr(10), '')}",
+    f"From the log:\n\n> <tool_call>\n> {JSON}\n> </tool_call>",
+    f"Two tags.\n~~~\n{TAGGED}\n~~~",
+    f"In Markdown.\n````\n```\n{TAGGED}\n```\n````",
+    f"I could write\n{TAGGED}\nbut I know it.</think>High water is at six",
+    json.dumps({"sample": f"It ends. {TAGGED}"}),
+    f'{{"steps": [\n{JSON}\n]}}',
+    '{"name": "build", "args": ["--release"]}',
+    '{"name": "case_1", "input": "2 + 2", "expected": "4"}',
+    '{"name": "moon", "parameters": {"type": "object", "properties": {}}}',
+    '<function name="area" returns="float"/>',
+    "<tide>\n<height>6</height>\n</tide>",
     "<ul>\n<li>a [1] < b</li>\n</ul>",
 ]
 
@@ -68,8 +109,23 @@ def test_weaker_signs_count_if_there_is_nothing_else(text):
     assert markup_start(f"For example, {text}", request()) is None
 
 
-def test_a_harmony_call_without_its_special_tokens():
-    assert markup_start('assistantcommentary to=functions.tide json{"port": "Brest"}', request())
+def test_a_code_block_is_a_call_if_one_was_required():
+    text = f"The weather.\n```json\n{JSON}\n```"
+    assert markup_start(text, request()) is None
+    assert markup_start(text, request(tool_choice="required")) == text.index("`")
+
+
+def test_markup_that_a_tool_returned_may_be_quoted():
+    text = f"The log ends with this.\n{TAGGED}"
+    turns = [{"role": "tool", "content": f"12:00 started\n{TAGGED}\n"}]
+    assert markup_start(text, request()) == text.index("<")
+    assert markup_start(text, request(messages=turns)) is None
+
+
+def test_json_with_the_keys_that_the_prompt_asks_for_is_no_misnamed_call():
+    turns = [{"role": "user", "content": "Give me JSON with the model's name and parameters."}]
+    text = '{"name": "resnet", "parameters": {"depth": 50}}'
+    assert markup_start(text, request(messages=turns)) is None
 
 
 @pytest.mark.parametrize("text", NO_LEAKS)

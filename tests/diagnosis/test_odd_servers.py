@@ -236,10 +236,63 @@ def test_calls_in_blocks_of_one_index_are_kept_apart():
 def test_a_delta_that_is_lost_in_the_middle_raises():
     body = responses_stream("High ", "is at six.")
     assert lastword.unwrap(body) == SENTENCE
-    with pytest.raises(lastword.ProviderFailed, match="left out part"):
+    with pytest.raises(lastword.ProviderFailed, match="do not add up"):
         read_responses(serving(body)[0].responses.create(model="m", input="Go.", stream=True))
-    with pytest.raises(lastword.ProviderFailed, match="left out part"):
+    with pytest.raises(lastword.ProviderFailed, match="do not add up"):
         list(lastword.watch([body]))
+
+
+def test_a_delta_that_comes_twice_raises():
+    body = responses_stream("High ", "High ", "water is at six.")
+    assert lastword.unwrap(body) == SENTENCE
+    with pytest.raises(lastword.ProviderFailed, match="do not add up"):
+        read_responses(serving(body)[0].responses.create(model="m", input="Go.", stream=True))
+
+
+def item_events(index, item, *, closed=None):
+    added = {"type": "response.output_item.added", "output_index": index}
+    events = [added | {"item": item | {"arguments": ""} if "arguments" in item else item}]
+    if "arguments" in item:
+        kind = "response.function_call_arguments.delta"
+        events.append({"type": kind, "output_index": index, "delta": item["arguments"]})
+    done = {"type": "response.output_item.done", "output_index": index, "item": closed or item}
+    return [*events, done]
+
+
+FIRST, SECOND = (
+    {"type": "function_call", "call_id": port, "name": "tide", "arguments": f'{{"port": "{port}"}}'}
+    for port in ("Brest", "Cork")
+)
+THOUGHT = {"type": "reasoning", "summary": []}
+SAID = response(SENTENCE)["output"][0]
+
+
+@pytest.mark.parametrize(
+    ("events", "output"),
+    [
+        (item_events(0, THOUGHT), [THOUGHT, FIRST]),
+        (item_events(0, THOUGHT), [THOUGHT, SAID]),
+        (item_events(0, FIRST), [FIRST, SECOND]),
+        (item_events(0, FIRST)[:-1], [FIRST]),
+        (item_events(0, FIRST, closed=FIRST | {"arguments": ""}), [FIRST]),
+        (item_events(0, FIRST), [FIRST | {"call_id": "renamed"}]),
+    ],
+)
+def test_each_item_of_the_final_copy_is_closed_once(events, output):
+    created = {"type": "response.created", "response": response([], "in_progress")}
+    body = sse(created, *events, {"type": "response.completed", "response": response(output)})
+    with serving(body)[0].responses.stream(model="m", input="Go.") as stream:
+        closed = [event.item for event in stream if event.type == "response.output_item.done"]
+    wanted = [item.get("arguments") for item in output]
+    assert [getattr(item, "arguments", None) for item in closed] == wanted
+    calls = lastword.diagnose(body).tool_calls
+    assert [call.raw_arguments for call in calls] == list(filter(None, wanted))
+
+
+def test_text_in_the_start_of_a_block_becomes_a_delta():
+    body = messages_stream("is at six.").replace(b'"text": ""', b'"text": "High water "')
+    with serving(body, sdk=anthropic.Anthropic)[0].messages.stream(**ask(max_tokens=99)) as stream:
+        assert "".join(stream.text_stream) == stream.get_final_text() == SENTENCE
 
 
 def test_a_body_is_a_body_whatever_its_content_type():

@@ -34,6 +34,10 @@ STEPS = {"usage_breakdown": {"models": [{}, {}]}}
 SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search"}
 LEAK = '<tool_call>{"name": "write_file", "arguments": {}}</tool_call>'
 WORDS_600 = "tide " * 600
+LONG_CHAT = [
+    *[{"role": "user", "content": WORDS_600}, {"role": "assistant", "content": "Yes."}] * 8,
+    {"role": "user", "content": "And now?"},
+]
 WITH_USAGE = {"stream": True, "stream_options": {"include_usage": True}}
 FINAL = response("Yes.")["output"][0] | {"phase": "final_answer", "status": "completed"}
 
@@ -218,7 +222,7 @@ CASES = [
     (message([SEARCH, {"type": "text", "text": LONG + "- a"}], output=21), ask(max_tokens=20), "stop (end_turn)", None),
     (capped(LONG + CUT, 200, "length"), ask(max_tokens=20), "length", None),
     (capped(LONG + "- " + CUT, 24), ask(max_tokens=20), "length (output_budget)", "text_at_cap"),
-    (capped(LONG + "- " + CUT, 25), ask(max_tokens=20), "stop (end_turn)", None),
+    (capped(LONG + "- " + CUT + " tank", 25), ask(max_tokens=20), "stop (end_turn)", None),
     (capped(LONG + "| a | b |", 200), ask(max_tokens=20), "stop (end_turn)", None),
     (capped(LONG + CUT + " https://example.com/a", 200), ask(max_tokens=20), "stop (end_turn)", None),
     (capped(LONG + CUT + " 🌻", 200), ask(max_tokens=20), "stop (end_turn)", None),
@@ -270,6 +274,7 @@ CASES = [
     (capped(LEAK[:30]), ask(tools=TOOLS, max_tokens=20), "length (output_budget)", "leaked_call"),
     (chat("", reasoning_content=LEAK), ask(tools=TOOLS, **AFTER_TOOL), "error (malformed_tool_call)", "leaked_call"),
     (chat("Done.", reasoning_content=LEAK), ask(tools=TOOLS), "stop (end_turn)", None),
+    (calling('""'), ask(tools=TOOLS), "error (malformed_tool_call)", "lost_arguments"),
     (calling("{}"), ask(tools=TOOLS), "error (malformed_tool_call)", "lost_arguments"),
     (calling("{}"), ask(tools=[{"name": "write_file", "parameters": {"$defs": {"a": {"required": ["b"]}}}, "response": {"required": ["c"]}}]), "tool_use", None),
     (sse(chunk(None, "tool_calls", tool_calls=[function('{"a": "b')])), ask(stream=True), "length", "broken_arguments"),
@@ -287,7 +292,23 @@ CASES = [
     (ollama(700), saying(WORDS_600, options={"num_ctx": 512}), "stop (end_turn)", None),
     (capped("Yes.", prompt=512), saying(WORDS_600), "error (context_window)", "dropped_prompt"),
     (message("Yes.", usage={"input_tokens": 512, "cache_read_input_tokens": 99}), saying(WORDS_600), "stop (end_turn)", None),
+    (ollama(1900), ask(messages=LONG_CHAT), "error (context_window)", "dropped_prompt"),
+    (ollama(40), ask(messages=LONG_CHAT), "stop (end_turn)", None),
+    (ollama(1900), ask(messages=[*LONG_CHAT, {"role": "user", "content": WORDS_600 * 3}]), "stop (end_turn)", None),
+    (ollama(4900), ask(messages=LONG_CHAT), "stop (end_turn)", None),
+    (capped("Yes.", prompt=1900), ask(messages=LONG_CHAT), "stop (end_turn)", None),
+    (chat("Yes.", usage=chat_usage(2, 512) | {"cache_read_input_tokens": 99}), saying(WORDS_600), "stop (end_turn)", None),
+    (chat("Yes.", usage=chat_usage(2, 512) | {"prompt_tokens_details": {"cached_tokens": 99}}), saying(WORDS_600), "stop (end_turn)", None),
+    (chat("Yes.", usage=chat_usage(2, 512) | {"prompt_cache_miss_tokens": 512}), saying(WORDS_600), "error (context_window)", "dropped_prompt"),
+    (capped("Yes.", prompt=512), saying(WORDS_600, truncate_prompt_tokens=512), "stop (end_turn)", None),
     # hidden_cap, invented_ending
+    (capped("[\n" + "".join(f'{{\n"port": {n}\n}},\n' for n in range(99)) + '{\n"port": "Br', 1000), ask(), "length", "hidden_cap"),
+    (capped(ESSAY + "- Ropes and the", 1000), ask(), "length", "hidden_cap"),
+    (capped(ESSAY + "- Coil the ropes.\n- Oil the winch.\n- Paint the hu", 1000), ask(), "length", "hidden_cap"),
+    (capped(ESSAY + "- Coil the ropes\n- Oil the winch\n- Paint the hull", 1000), ask(), "stop (end_turn)", None),
+    (capped(ESSAY + "The survey team rep", 1000), ask(), "length", "hidden_cap"),
+    (capped(ESSAY + "Ada Lovelace", 1000), ask(), "stop (end_turn)", None),
+    (capped("The report is written, and all of the tests pass. TERMINATE", 0), ask(), "stop (end_turn)", None),
     (capped(ESSAY + CUT, 1000), ask(), "length", "hidden_cap"),
     (capped(LONG + CUT, 1000), ask(), "stop (end_turn)", None),
     (capped("".join(f" fox{n}" for n in range(1000)), 1000), ask(), "stop (end_turn)", None),
@@ -309,6 +330,12 @@ CASES = [
     (streamed("==", "====", "========"), None, "stop", None),
     (streamed("ha", "ha", "ha", "ha", "ha", "ha", "ha", "ha"), None, "stop", None),
     (streamed("\n", "\n", "High water."), None, "stop", None),
+    (streamed("\n", "\n" + CUT + " tank."), None, "stop", None),
+    (streamed("#", "#", "# High water"), None, "stop", None),
+    (streamed(CUT, " tank.", CUT, " tank."), None, "error (provider_error)", "doubled_text"),
+    (streamed(CUT, " tank.\n", CUT, " tank.\n"), None, "stop", None),
+    (sse(chunk(CUT), chunk("", role="assistant"), chunk(CUT[:9]), chunk(CUT[9:] + " tank.", "stop")), None, "error (provider_error)", "doubled_text"),
+    (sse(chunk(CUT), chunk("", role="assistant"), chunk(" tank.", "stop")), None, "stop", None),
     # padded_json, final_answer, and JSON that is open after something else
     (chat('{"a": 1}' + " \n" * 200, "length"), ask(**JSON_MODE), "stop (end_turn)", "padded_json"),
     (chat('{"a": 1}', "length"), ask(**JSON_MODE), "length", None),
@@ -324,6 +351,11 @@ CASES = [
     (chat('{"a": 1}\n{"a":'), ask(**JSON_MODE), "error", "unclosed_json"),
     (chat('Here [sic] it is: {"a": "{\\""}. Done.'), ask(**JSON_MODE), "stop (end_turn)", None),
     (chat('Here it is: {"a": 1'), ask(stop="}", **JSON_MODE), "stop", None),
+    # Other spellings of a reason, and an error in a plain envelope
+    (chat(reason="content-filter"), None, "content_filter (output)", None),
+    (chat(reason="FinishReason.MAX_TOKENS"), None, "length (output_budget)", None),
+    (sse(chunk("High"), {"statusCode": 429, "message": "Wait."}, chunk(None, "stop")), None, "error (rate_limit)", "error_in_body"),
+    (chat() | {"code": 0, "message": "Success"}, None, "stop", None),
     # The causes of length
     (message(CUT, "max_tokens", usage={"input_tokens": 5, "cache_read_input_tokens": 500, "output_tokens": 7}), ask(max_tokens=99), "length (context_window)", None),
     ({"choices": [{"text": CUT, "finish_reason": "length"}], "usage": chat_usage(16)}, None, "length (output_budget)", None),

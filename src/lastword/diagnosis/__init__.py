@@ -1,7 +1,8 @@
 """From what was read of an answer, and its request, to an `Ending`."""
 
 from lastword.diagnosis.judge import is_transient, judge, overall
-from lastword.diagnosis.leaks import LeakWatch, leak_watch, markup_start, may_be_example
+from lastword.diagnosis.leaks import markup_start, may_be_example
+from lastword.diagnosis.live_leaks import LeakWatch, leak_watch
 from lastword.diagnosis.loops import LIVE_SPAN, loop_period
 from lastword.diagnosis.reading import (
     EventReading,

@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from itertools import pairwise
 
-from lastword.jsontext import is_unclosed, parses, past_preamble, skim
+from lastword.jsontext import is_unclosed, opens_structure, parses, past_preamble, skim
 from lastword.modeltext import after_thinking
 
 _SENTENCE_END = re.compile(r"""[.!?…。！？؟।](?:["'”’»)\]）」』*_`]|\[\d+\])*\Z|\n\s*```\Z""")
@@ -16,9 +16,15 @@ _LIST_MARKER = re.compile(r"(?:^|\n)[\s#*]*\d+\.\Z")
 _ITEM_OR_LINK = re.compile(r"\A(?:[-*+•#]|\d+[.)])|://\S*\Z")
 _PUNCTUATION = re.compile(r"[.!?,;](?:\s|\Z)|[。！？，、؟।]")
 _LEADS_ON = re.compile(r"\b(?:the|a|an|and|or|but|of|to|for|with|that|from|by|is|are|its|their)\Z")
+_NEEDS_MORE = re.compile(r" (?:the|an|and|or|but|of|its|their)\Z")
+_BEGUN_SENTENCE = re.compile(r"(?:\*\*)?[A-Z][a-z]*(?: [A-Za-z']+)+ [a-z]+")
+_CODE_WORD = re.compile(r"[.!?] [A-Z][A-Z\d_-]{5,}\Z")
+"""As a prompt may ask for at the end, such as TERMINATE."""
+_SHORTEST_ESSAY = 600
 _LONGEST_TITLE = 12  # words
 _SHORTEST_PROSE = 33  # bytes
 _LONGEST_LINE = 2000
+_SHORTEST_RESTART = 16
 
 _OPENS_JSON = re.compile(r'\{\s*+(?:"|\Z)|\[\s*+(?:["{\[]|-?[\d.]++\s*+,)')
 _MOST_DOCUMENTS_TRIED = 16
@@ -42,19 +48,34 @@ def breaks_in_row_or_bracket(text: str) -> bool:
 def breaks_off(text: str) -> bool:
     """Unlike a list, a title, a link or an emoji, with which whole answers often end."""
     line = _last_line(text)
-    if _in_fence(text) or line.endswith((",", "，", "、")):
+    if _in_fence(text) or line.endswith((",", "，", "、")) or _is_cut_structure(text):
         return True
     if not line[-1:].isalnum() and ends_sentence(line):
         return False
     if breaks_in_row_or_bracket(line):
         return not line.endswith((":(", ":-("))
-    if not line[-1:].isalnum() or _ITEM_OR_LINK.search(f"{line[:8]} {line[-200:]}"):
+    if not line[-1:].isalnum() or _CODE_WORD.search(line[-48:]):
         return False
+    if _ITEM_OR_LINK.search(f"{line[:8]} {line[-200:]}"):
+        return _NEEDS_MORE.search(line[-8:]) is not None or _is_unlike_earlier_items(text)
     if len(line.encode(errors="replace")) < _SHORTEST_PROSE:
+        if len(text) > _SHORTEST_ESSAY and _BEGUN_SENTENCE.fullmatch(line):
+            return True
         return _LEADS_ON.search(line) is not None and " " in line
     # A title or a query has no punctuation at all, and nor has Thai.
     is_punctuated = _PUNCTUATION.search(text[-_LONGEST_LINE:])
     return bool(is_punctuated or _LEADS_ON.search(line[-16:]) or line.count(" ") >= _LONGEST_TITLE)
+
+
+def _is_cut_structure(text: str) -> bool:
+    return opens_structure(text) and is_cut_json(text)
+
+
+def _is_unlike_earlier_items(text: str) -> bool:
+    """Whether the two items before the last, which has no full stop, both have one."""
+    lines = [line.strip() for line in text[-_LONGEST_LINE:].splitlines() if line.strip()]
+    earlier = [line for line in lines[-3:-1] if _ITEM_OR_LINK.match(line) and ends_sentence(line)]
+    return len(earlier) == 2 and lines[-1][-1].isalpha() and "://" not in lines[-1]
 
 
 def _last_line(text: str) -> str:
@@ -73,14 +94,27 @@ def is_doubled(pieces: list[str]) -> bool:
     first, last = pieces[0], pieces[-1]
     if first == pieces[1] and len(pieces) >= 8 and pieces[::2] == pieces[1::2]:
         return len(set(pieces)) >= 4
+    half = len(pieces) // 2
+    if first == pieces[half] and pieces[:half] == pieces[half:]:
+        # A model that is asked to say something twice puts a space or a line between the two.
+        once = "".join(pieces[:half])
+        return len(once) >= 32 and once == once.strip() and once not in (once * 2)[1:-1]
     if len(last) < (8 if len(pieces) > 2 else 32) or not last.startswith(first):
         return False
     if len(set(last[:200])) < 5:
         return False  # A rule or a run, which tokens of any length can make.
     grows = all(later.startswith(earlier) for earlier, later in pairwise(pieces))
     if grows and len(last) > len(first):
-        return True
+        return len(set(pieces[-2].strip())) > 2  # The "#" of a "##" is no repeat.
     return len(last) >= len(pieces) - 1 and last == "".join(pieces[:-1]) and len(pieces) > 2
+
+
+def begins_again(pieces: list[str], at: int) -> bool:
+    """Whether the text from this piece on begins as the whole text does."""
+    if not at:
+        return False
+    start = "".join(pieces[:at])[:_SHORTEST_RESTART]
+    return len(start) == _SHORTEST_RESTART and "".join(pieces[at:]).startswith(start)
 
 
 def is_cut_json(text: str) -> bool:

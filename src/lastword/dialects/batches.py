@@ -79,8 +79,8 @@ class RequestLine:
             line["request"] = self.body
         if "result" in result:
             return line | {"result": result["result"] | {"message": body}}
-        if _is_http(response := result.get("response")):
-            return line | {"response": response | {"body": body}}
+        if _is_http(result.get("response")):
+            return line | {"response": result["response"] | {"body": body}}
         return line | {"response": body}
 
 

@@ -72,7 +72,10 @@ _CLASSES = (
 _WAIT = r"(?:try again|retry) (?:in|after) (?:(\d+)m(?!s|i))?(\d+(?:\.\d+)?) ?(ms|mil|s|min)"
 _CUT_JSON = "max completion tokens reached before generating a valid document"
 _SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1.0, "min": 60.0}
-_ENVELOPE_KEYS = frozenset({"base_resp", "Response", "success", "error_msg", "msg", "code"})
+_ENVELOPE_KEYS = frozenset(
+    {"base_resp", "Response", "success", "error_msg", "msg", "code", "statusCode"}
+)
+_PLAIN_ENVELOPE = frozenset({"code", "statusCode", "message", "data"})
 _SUCCESS_CODES = ("none", "0", "200", "ok", "success")
 _MINIMAX_CODES = {
     "1000": "server_error",
@@ -162,9 +165,11 @@ def _in_envelope(body: Json) -> Json | None:
         return {"code": tencent.get("Code"), "message": tencent.get("Message")}
     if body.get("success") is False and (errors := objects(body.get("errors"))):
         return errors[0]
-    code = body.get("error_code") or body.get("code") or body.get("status")
+    code = (
+        body.get("error_code") or body.get("code") or body.get("statusCode") or body.get("status")
+    )
     message = body.get("error_msg") or body.get("msg")
-    if "request_id" in body and body.get("code"):
+    if ("request_id" in body and body.get("code")) or body.keys() <= _PLAIN_ENVELOPE:
         message = message or body.get("message")
     has_answer = body.get("choices") or body.get("output") or "type" in body
     failed = body.get("success") is False or str(code).lower() not in _SUCCESS_CODES

@@ -1,6 +1,7 @@
 """The base of every dialect's reader: events or a body in, one answer out."""
 
 import re
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar, Final
 
 from msgspec import Raw, Struct, field
@@ -30,7 +31,7 @@ _ONLY_READS = re.compile(
 )
 
 
-LOST_TEXT = "The stream's deltas left out part of the text that its final copy has."
+LOST_TEXT = "The stream's deltas do not add up to the text of its final copy."
 IGNORED = Raw()
 
 
@@ -80,6 +81,8 @@ class Choice(Struct):
     implied_reason: str | None = None
     """Stands for an ending that the API documents and gives no reason to."""
     content_at_reason: int = 0
+    reopened_at: int = 0
+    """How many pieces of text had come when the event that opens an answer came again."""
     stop_sequence: str | None = None
     ended_turn: bool = False
     """The server says that no stop string fired."""
@@ -206,7 +209,7 @@ class Reader(Struct, eq=False):
     mended: list[Json] | None = None
     """The events to deliver in place of the one just read. Whoever delivers them clears this."""
     deltas_fell_short: bool = False
-    """A client that joins the deltas has less than the text that was read."""
+    """A client that joins the deltas has other than the text that was read."""
     id: Any = None
     model: Any = None
     echoed_cap: Any = None
@@ -304,12 +307,16 @@ class Reader(Struct, eq=False):
         return any(choice.ran_effects for choice in self.choices.values())
 
     def compare_with_copy(self, copy: str) -> None:
-        """Takes the text from a stream's final copy, if the deltas left some of it out."""
-        streamed = "".join(self.text).strip()
-        if len(copy.strip()) <= len(streamed):
+        """Takes the text from a stream's final copy, if deltas were lost or came twice."""
+        streamed, size = "".join(self.text).strip(), len(copy.strip())
+        if size == len(streamed):
             return
-        rest = iter(copy)
-        if all(character in rest for character in streamed):
+        if size > len(streamed):
+            rest = iter(copy)
+            is_damaged = all(character in rest for character in streamed)
+        else:
+            is_damaged = copy == "".join(piece for piece, _ in groupby(self.text))
+        if is_damaged:
             self.text[:] = [copy]
             self.deltas_fell_short = True
             if self.mends:

@@ -3,6 +3,7 @@
 There is one table, not one per dialect, because bridges leak each API's words into the others.
 """
 
+import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ class Meaning(NamedTuple):
 
 
 WORDS: dict[Meaning, tuple[str, ...]] = {
-    Meaning(Finish.STOP): ("stop", "completed", "end", "finish", "finished"),
+    Meaning(Finish.STOP): ("stop", "completed", "end", "finish", "finished", "normal"),
     Meaning(Finish.STOP, Cause.END_TURN): (
         "end_turn",
         "complete",
@@ -39,7 +40,6 @@ WORDS: dict[Meaning, tuple[str, ...]] = {
         "tool_calls",
         "tool_call",
         "tool_use",
-        "toolCalls",
         "function_call",
         "requires_action",
     ),
@@ -136,10 +136,18 @@ _VERTEX_NUMBERS = (
     "image_safety",
 )
 
-_MEANINGS = {word.lower(): meaning for meaning, words in WORDS.items() for word in words}
-_MEANINGS |= {str(number): _MEANINGS[word] for number, word in enumerate(_VERTEX_NUMBERS)}
+_IGNORED = re.compile(r"\Afinishreason\.|(?<=[a-z])[_-]")
+
+
+def _plain(reason: str) -> str:
+    """Bridges write `tool_calls` as `tool-calls`, `toolCalls` or `FinishReason.TOOL_CALLS`."""
+    return _IGNORED.sub("", reason.lower())
+
+
+_MEANINGS = {_plain(word): meaning for meaning, words in WORDS.items() for word in words}
+_MEANINGS |= {str(number): _MEANINGS[_plain(word)] for number, word in enumerate(_VERTEX_NUMBERS)}
 
 
 @lru_cache(maxsize=64)
 def meaning_of(reason: str | int) -> Meaning | None:
-    return _MEANINGS.get(str(reason).lower())
+    return _MEANINGS.get(_plain(str(reason)))

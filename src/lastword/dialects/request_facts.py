@@ -3,7 +3,7 @@
 Each is worked out only when a rule has already seen something odd, since it decodes the prompt.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from lastword.dialects.request import Request, fields_named
@@ -23,6 +23,9 @@ _REASONING = fields_named(
     "reasoning_effort reasoning.effort reasoning.max_tokens thinking.type think"
     " generationConfig.thinkingConfig.thinkingBudget generationConfig.thinkingConfig.thinkingLevel"
     " additionalModelRequestFields.thinking.type"
+)
+_SHORTENING = fields_named(
+    "truncate truncate_prompt_tokens prompt_truncate_len truncation prompt_truncation transforms"
 )
 _HOLDS_TEXT = ("content", "parts", "text", "output")
 
@@ -49,6 +52,11 @@ def required_arguments(request: Request, name: str) -> list[str]:
     return [key for key in required if type(key) is str] if type(required) is list else []
 
 
+def argument_names(request: Request, name: str) -> Collection[str]:
+    properties = tool_parameters(request, name).get("properties")
+    return properties if isinstance(properties, dict) else ()
+
+
 def _tools(request: Request) -> Iterator[Json]:
     """Every API nests its tools in its own way, so they are searched for by their names."""
     left = [request.get(key) for key in TOOLS]
@@ -65,6 +73,16 @@ def _tools(request: Request) -> Iterator[Json]:
 def forbids_calls(request: Request) -> bool:
     choice = request.find(_TOOL_CHOICE)
     return (dig(choice, "type") or choice) in ("none", "NONE")
+
+
+def forces_call(request: Request) -> bool:
+    choice = request.find(_TOOL_CHOICE)
+    return (dig(choice, "type") or choice) in ("required", "any", "ANY", "function", "tool")
+
+
+def lets_prompt_be_shortened(request: Request) -> bool:
+    """Whether the caller has asked the server to drop what does not fit."""
+    return request.find(_SHORTENING) not in (None, False, "disabled", "OFF", [])
 
 
 def asks_for_reasoning(request: Request) -> bool:
@@ -96,6 +114,17 @@ def instructions(request: Request) -> Iterator[str]:
     turns = (turn for turn in request.turns if turn.get("role") != request.ASSISTANT)
     said = [turn for turn in turns if not request.is_tool_result(turn)]
     return _texts([*map(request.get, _SYSTEM), *said])
+
+
+def tool_results(request: Request) -> Iterator[str]:
+    return _texts([turn for turn in request.turns if request.is_tool_result(turn)])
+
+
+def newest_texts(request: Request) -> Iterator[str]:
+    """The text of the model's last turn and of those after it, which no cache can have held."""
+    turns = request.turns
+    own = (at for at, turn in enumerate(turns) if turn.get("role") == request.ASSISTANT)
+    return _texts(turns[max(own, default=0) :])
 
 
 def prompt_texts(request: Request) -> Iterator[str]:

@@ -80,9 +80,9 @@ def verdict_in(error: Any) -> Ending | None:
     tagged = _in_message(message) if isinstance(message, str) else None
     if FIELD in error:
         with suppress(msgspec.ValidationError, RecursionError):
-            verdict = msgspec.convert(error[FIELD], _Verdict)
-            if verdict.finish not in WHOLE:
-                return _ending(verdict, tagged.advice if tagged else "")
+            stated = msgspec.convert(error[FIELD], _Verdict)
+            if stated.finish not in WHOLE:
+                return _ending(stated, tagged.advice if tagged else "")
     return tagged
 
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from lastword.diagnosis.evidence import Evidence, is_telling_count
-from lastword.diagnosis.rules import calls, counts, signals, text
+from lastword.diagnosis.rules import calls, counts, prompt, signals, text
 from lastword.dialects.reasons import Meaning
 from lastword.ending import WHOLE, Finish
 
@@ -47,7 +47,7 @@ RULES = (
     Rule(signals.final_answer, _LENGTH, "the final answer is marked complete"),
     Rule(text.padded_json, _LENGTH, "the JSON is closed, and only white space follows it"),
     Rule(
-        counts.dropped_prompt, WHOLE | _LENGTH, "the server read only part of the prompt", _REQUEST
+        prompt.dropped_prompt, WHOLE | _LENGTH, "the server read only part of the prompt", _REQUEST
     ),
     Rule(
         text.doubled_text,

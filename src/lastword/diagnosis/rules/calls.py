@@ -34,7 +34,11 @@ def broken_arguments(e: Evidence, verdict: Meaning) -> Meaning | None:
 
 def lost_arguments(e: Evidence, verdict: Meaning) -> Meaning | None:
     for call in e.calls:
-        if call.arguments == {} and e.request and required_arguments(e.request, call.name):
+        if (
+            call.arguments in ({}, [], "")
+            and e.request
+            and required_arguments(e.request, call.name)
+        ):
             return _MALFORMED_CALL
     return None
 

@@ -4,6 +4,7 @@ import re
 
 from lastword.diagnosis.causes import total_tokens
 from lastword.diagnosis.evidence import Evidence
+from lastword.diagnosis.rules.prompt import SMALLEST_WINDOW
 from lastword.diagnosis.text_shape import (
     breaks_in_row_or_bracket,
     breaks_off,
@@ -14,52 +15,13 @@ from lastword.dialects import request_facts
 from lastword.dialects.reasons import Meaning
 from lastword.ending import Cause, Finish
 from lastword.jsontext import parses
-from lastword.modeltext import after_thinking, is_thinking
+from lastword.modeltext import is_thinking
 
 _LEAST_TELLING_CAP = 8
 """Below this, a whole one-word answer often fills the cap."""
 _NEAR_CAP = 1.1
-_SMALLEST_WINDOW = 256
-_KEPT_TOKENS = 4
-"""A server that shortens a prompt misses the round number by a few tokens that it keeps."""
-_MOST_BYTES_PER_TOKEN = 8
-_WORD = re.compile(r"\w+")
 _SENTENCE_OR_LINE = re.compile(r"[.!?,] |[\n。！？，]")
 _RUN = re.compile(r"(.{1,12})\1{29}\Z", re.DOTALL)
-
-
-def dropped_prompt(e: Evidence, verdict: Meaning) -> Meaning | None:
-    read, request, drops = e.usage.prompt_tokens, e.request, e.reader.drops_input
-    if not read or request is None or e.reader.problem or e.has_several_steps:
-        return None
-    window = request_facts.window_asked(request) if drops else None
-    nearest = (read + _KEPT_TOKENS) // _SMALLEST_WINDOW * _SMALLEST_WINDOW
-    is_round = nearest > 0 and read - nearest <= _KEPT_TOKENS
-    if window:
-        is_round = any(abs(read - kept) <= _KEPT_TOKENS for kept in (window, window // 2))
-    elif not (is_round and (drops or nearest.bit_count() == 1)):
-        return None
-    least = _least_tokens(e)
-    overflows = window is not None and (read == window or read < window < least)
-    # A count that is short for another reason, such as a cache, is seldom a round one too.
-    if not (overflows or (is_round and least > read)):
-        return None
-    e.least_prompt = max(least, read)
-    finish = Finish.LENGTH if verdict.finish is Finish.LENGTH else Finish.ERROR
-    return Meaning(finish, Cause.CONTEXT_WINDOW)
-
-
-def _least_tokens(e: Evidence) -> int:
-    """A word takes a token at least, and so do a few characters of a script without spaces.
-
-    So do most of the words that only punctuation separates, as in code or JSON.
-    """
-    assert e.request
-    text = " ".join(map(after_thinking, request_facts.prompt_texts(e.request)))
-    beyond_ascii = len(text.encode(errors="replace")) - len(text)
-    return max(
-        len(text.split()), _WORD.subn("", text)[1] * 3 // 4, beyond_ascii // _MOST_BYTES_PER_TOKEN
-    )
 
 
 def text_at_cap(e: Evidence, verdict: Meaning) -> Meaning | None:
@@ -93,7 +55,7 @@ def text_at_window(e: Evidence, verdict: Meaning) -> Meaning | None:
     if e.reader.labels_cuts or (e.spent or 0) < _LEAST_TELLING_CAP:
         return None
     total = total_tokens(e)
-    if total < _SMALLEST_WINDOW or total.bit_count() > 1 or _looks_finished(e.text):
+    if total < SMALLEST_WINDOW or total.bit_count() > 1 or _looks_finished(e.text):
         return None
     return Meaning(Finish.LENGTH, Cause.CONTEXT_WINDOW)
 

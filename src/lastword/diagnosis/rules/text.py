@@ -2,6 +2,7 @@
 
 from lastword.diagnosis.evidence import Evidence
 from lastword.diagnosis.text_shape import (
+    begins_again,
     breaks_off,
     ends_in_open_json,
     ends_sentence,
@@ -32,7 +33,8 @@ def padded_json(e: Evidence, verdict: Meaning) -> Meaning | None:
 def doubled_text(e: Evidence, verdict: Meaning) -> Meaning | None:
     # Two parts of one body may well be alike.
     pieces = e.choice.text
-    if is_doubled(pieces) and (len(pieces) > 2 or e.request is None or e.request.stream):
+    repeats = is_doubled(pieces) and (len(pieces) > 2 or e.request is None or e.request.stream)
+    if repeats or begins_again(pieces, e.choice.reopened_at):
         return Meaning(Finish.ERROR, Cause.PROVIDER_ERROR)
     return None
 

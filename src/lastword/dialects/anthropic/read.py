@@ -1,6 +1,6 @@
 """Reads messages and their events."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
@@ -21,6 +21,9 @@ from lastword.dialects.reader import (
 )
 from lastword.jsontext import Json, dig, loads, objects
 
+if TYPE_CHECKING:
+    from lastword.dialects.request import Request
+
 _EVENTS = (
     "message_start",
     "content_block_start",
@@ -36,6 +39,15 @@ _BEGAN_AGAIN = "A second message began in the middle of the first, so the text i
 
 def is_server_call(block: Json) -> bool:
     return block.get("type") in ("server_tool_use", "mcp_tool_use")
+
+
+def _with_text_as_delta(start: Json, block: Json) -> list[Json]:
+    """The SDK's `text_stream` leaves out text that comes with its block's start."""
+    delta = {"type": "text_delta", "text": block["text"]}
+    return [
+        start | {"content_block": block | {"text": ""}},
+        {"type": "content_block_delta", "index": start.get("index"), "delta": delta},
+    ]
 
 
 class _Delta(Plain):
@@ -80,6 +92,7 @@ class MessagesReader(Reader):
 
     container: Any = None
     resumption: Any = None
+    _is_for_sdk: bool = False
     _blocks: dict[Any, _Block] = field(default_factory=dict)
     _renumbered: dict[Any, int] = field(default_factory=dict)
     """For each index that a server has used twice, the one that its latest block has instead."""
@@ -90,6 +103,9 @@ class MessagesReader(Reader):
         if event.get("type") == "message" or isinstance(event.get("content"), list):
             return "stop_reason" in event or (event.get("type") == "message" and "usage" in event)
         return event.get("type") in _EVENTS
+
+    def note_request(self, request: "Request") -> None:
+        self._is_for_sdk = self.mends and request.stream and request.reads_only_events
 
     def read_delta(self, payload: bytes) -> int | None:
         try:
@@ -120,7 +136,10 @@ class MessagesReader(Reader):
             case "content_block_delta":
                 return self._take_delta(index, as_object(event.get("delta")))
             case "content_block_start":
-                return self._take_block(index, as_object(event.get("content_block")))
+                block = as_object(event.get("content_block"))
+                if self._is_for_sdk and block.get("type") == "text" and block.get("text"):
+                    self.mended = _with_text_as_delta(event, block)
+                return self._take_block(index, block)
             case "content_block_stop":
                 if call := self.first.calls.get(index):
                     call.unfinished = bool(event.get("incomplete"))
@@ -129,6 +148,7 @@ class MessagesReader(Reader):
             case "message_start":
                 if self.first.content and self.first.reason is None:
                     return self.fail(own_problem(_BEGAN_AGAIN, transient=False))
+                self.first.reopened_at = len(self.text)
                 self._take_message(as_object(event.get("message")))
                 # Its count of output is a placeholder, which a cut stream must not report.
                 self.usage = {k: v for k, v in (self.usage or {}).items() if k != "output_tokens"}

@@ -68,7 +68,7 @@ class ChatReader(Reader):
         self._has_one_choice = request.stream and request.count == 1
         if self._has_one_choice and self._has_deltas:
             for index in sorted(self.choices)[1:]:
-                if self.first.reason is None:
+                if self.first.reason is None or self.choices[index].reason is None:
                     self.first.absorb(self.choices.pop(index))
 
     def read_delta(self, payload: bytes) -> int | None:
@@ -161,6 +161,8 @@ class ChatReader(Reader):
             _take_hosted_result(choice, get("tool_call_id"))
             return WAIT
         flows = choice.say(text := get("content")) or _take_parts(choice, text)
+        if is_delta and not flows and "role" in message:
+            choice.reopened_at = choice.reopened_at or len(choice.text)
         for name in message:
             if name not in _PLAIN and message[name]:
                 break

@@ -101,10 +101,11 @@ class ResponsesReader(Reader):
     _has_every_delta: bool = True
     _is_for_sdk: bool = False
     _opened_items: set[Any] = field(default_factory=set)
-    _closed_items: int = 0
+    _closed_items: set[Any] = field(default_factory=set)
     _opened_parts: int = 0
     """Of the latest item."""
     _copied_parts: set[Any] = field(default_factory=set)
+    _latest_copy: str = ""
     _compared_to: int = 0
     """How many pieces of text had come when the latest part was closed."""
     _ahead: int = 0
@@ -150,7 +151,7 @@ class ResponsesReader(Reader):
         if kind is None or "response" in event:
             if not isinstance(response := event.get("response", event), dict):
                 return IDLE
-            if kind in ENDINGS and not (self._closed_items or self.first.content):
+            if kind in ENDINGS and self._is_for_sdk:
                 self._mend_items(event, objects(response.get("output")))
             self._take_response(response, kind)
             return WAIT
@@ -164,7 +165,10 @@ class ResponsesReader(Reader):
                 self._opened_parts = 0
             elif item.get("type") == "message" and self._text_before_item == len(self.text):
                 self._mend_item(event, key, item)
-            self._closed_items += done
+            elif item.get("type") == "function_call" and not item.get("arguments"):
+                self._mend_arguments(event, key, item)
+            if done:
+                self._closed_items.add(key)
             return self._take_item(key, item, done=done) if item else IDLE
         self._opened_parts += kind == "response.content_part.added"
         if kind == "response.output_text.done":
@@ -193,6 +197,7 @@ class ResponsesReader(Reader):
         if not isinstance(copy, str) or part in self._copied_parts:
             return
         self._copied_parts.add(part)
+        self._latest_copy = copy
         streamed = "".join(self.text[self._compared_to :])
         self._ahead += len(streamed) - len(copy)
         missing = copy[len(streamed) :]
@@ -213,13 +218,37 @@ class ResponsesReader(Reader):
             self._opened_items.add(key)
 
     def _mend_items(self, event: Json, output: list[Json]) -> None:
-        """Gives the SDK events for an answer that came only in the stream's last one."""
-        if self._is_for_sdk and output and not self._opened_items:
-            self.mended = []
-            for index, item in enumerate(output):
-                place = {"output_index": index, "sequence_number": event.get("sequence_number")}
-                self.mended += [*item_events(item, place, is_open=False), item_done(item, place)]
-            self.mended.append(event)
+        """Gives the SDK events for the items that are whole only in the stream's last one."""
+        begun = self._opened_items | self._closed_items
+        if begun or self.first.content:
+            has_text = self.first.text or self.first.refusal
+            messages = [] if has_text else [item for item in output if _text_of(item)]
+            unseen = messages + self._unseen_calls(output)
+        else:
+            unseen = output
+        added: list[Json] = []
+        place = {"sequence_number": event.get("sequence_number")}
+        copies = {str(item.get("call_id")): item for item in output}
+        for key, call in self.first.calls.items():
+            is_open = type(key) is int and key not in self._closed_items
+            if is_open and call.id and (copy := copies.get(str(call.id))):
+                added.append(item_done(copy, place | {"output_index": key}))
+        for index, item in enumerate(unseen, len(begun)):
+            at = place | {"output_index": index}
+            added += [*item_events(item, at, is_open=False), item_done(item, at)]
+        self.mended = [*added, event] if added else None
+
+    def _unseen_calls(self, output: list[Json]) -> list[Json]:
+        """Some bridges give a call another id in the final copy, so only a surplus counts."""
+        calls = [item for item in output if item.get("type") in _FUNCTIONS]
+        seen = [call.id for call in self.first.calls.values()]
+        unseen = [item for item in calls if item.get("call_id") not in seen]
+        return unseen[len(unseen) - len(calls) + len(seen) :] if len(calls) > len(seen) else []
+
+    def _mend_arguments(self, event: Json, key: Any, item: Json) -> None:
+        """Gives a call's closing event the arguments that only its deltas had."""
+        if self._is_for_sdk and (call := self.first.calls.get(key)) and any(call.pieces):
+            self.mended = [event | {"item": item | {"arguments": "".join(call.pieces)}}]
 
     def _take_response(self, response: Json, kind: str | None) -> None:
         choice = self.first
@@ -234,6 +263,8 @@ class ResponsesReader(Reader):
         has_text, has_calls = bool(choice.text or choice.refusal), bool(choice.calls)
         streamed = {call.id: call for call in choice.calls.values() if isinstance(call.id, str)}
         output = objects(response.get("output"))
+        for call_item in self._unseen_calls(output) if has_calls else ():
+            self._take_call(("final", len(choice.calls)), call_item, done=True)
         for position, item in enumerate(output):
             if item.get("type") in _FUNCTIONS and (call := streamed.get(str(item.get("call_id")))):
                 call.unfinished |= item.get("status") == "incomplete"
@@ -243,7 +274,8 @@ class ResponsesReader(Reader):
                 self._text_before_item = len(choice.text)
                 self._take_item(position, item, done=True)
         if kind and has_text and self._has_every_delta:
-            self.compare_with_copy("".join(map(_text_of, output)))
+            only_part = self._latest_copy if len(self._copied_parts) == 1 else ""
+            self.compare_with_copy("".join(map(_text_of, output)) or only_part)
         status, reason = response.get("status"), dig(response, "incomplete_details", "reason")
         if kind and response.get("status", "completed") == "completed":
             status = ENDINGS[kind] or status
