@@ -33,17 +33,17 @@ def write(record: CallRecord) -> None:
     # With no handler at all, logging would print warnings to standard error by itself.
     if log.isEnabledFor(level) and log.hasHandlers():
         _log(level, record, "%s: %s", record.outcome, _story(record))
-    was_cut = len(record.attempts) > 1 and record.first_finish is Finish.LENGTH
-    if was_cut and _repaired_labels.is_new(record.label):
+    was_cut = record.first_finish is Finish.LENGTH
+    if len(record.attempts) > 1 and _repaired_labels.is_new((record.label, was_cut)):
         _log(
             logging.WARNING,
             record,
-            "An answer%s ended in %s, so lastword sent %s. If that ending is expected there, add"
-            " %r to Policy.accept. This warning is given once for each label.",
+            "An answer%s ended in %s, so lastword sent %s.%s This warning is given once for each"
+            " label.",
             "" if record.label is None else f" under the label {_quoted(record.label)}",
             summary_of(record.first_finish, record.first_cause),
             _more_requests(len(record.attempts) - 1),
-            str(record.first_finish),
+            " If that ending is expected there, add 'length' to Policy.accept." if was_cut else "",
         )
 
 
