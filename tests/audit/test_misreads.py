@@ -83,6 +83,7 @@ def test_a_log_without_endings_gives_no_comfort(tmp_path):
     [
         (lines([chat("length")])[:150] + b"\n", True),
         (lines([chat("length")])[150:], True),
+        (b'and then it"}]}}\n', True),
         (lines([{"result": {"text": "Half", "finishReason": "length"}}]), True),
         (lines([{"llm": chat("length"), "events": [{"name": "start"}]}]), True),
         (lines([{"request": ASK, "response": None}]), True),
@@ -230,6 +231,24 @@ def test_streams_that_all_end_at_the_greatest_size_are_not_called_dropped(audit)
 
 def test_a_batch_result_with_the_body_in_place_of_the_http_response(audit):
     assert audit([{"custom_id": "a", "response": chat("length")}]).redo == ["a"]
+
+
+@pytest.mark.parametrize("cap", [16, "16"])
+@pytest.mark.parametrize("name", ["id", "custom_id"])
+def test_a_cut_that_only_the_cap_shows(audit, cap, name):
+    body = chat(text="The zebra crosses at midnight, and then")
+    assert audit([{name: "a", "request": ASK | {"max_tokens": cap}, "response": body}]).redo == [
+        "a"
+    ]
+
+
+def test_a_linked_folder_is_read_once(tmp_path):
+    for name in ("logs", "elsewhere"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "log").write_bytes(lines([chat("length")]))
+    (tmp_path / "logs" / "more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "logs")
+    assert lastword.audit.run(tmp_path / "logs").incomplete == 2
 
 
 def test_the_ai_sdks_reasons(audit):

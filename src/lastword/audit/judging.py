@@ -17,6 +17,8 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
     reader, request = exchange.reader, exchange.request
     if type(request) is dict:
         request = DIALECTS[reader.dialect].request(request)
+        if type(cap := request.find(request.CAP)) is str:  # Some exports write numbers as text.
+            request = request.with_value(request.place_of(request.CAP), count_of(cap))
     elif not isinstance(request, Request):
         request = None
     ending = judge(reader, request, reasons)

@@ -1,5 +1,6 @@
 """From a file's lines and values to answers in a summary. Every format takes this one path."""
 
+import re
 from collections.abc import Container, Iterable, Mapping
 from functools import partial
 from hashlib import blake2b
@@ -21,6 +22,7 @@ from lastword.jsontext import WRONG_SHAPE, Json, loads, objects
 
 # A crash or a rotation can leave zeros, and joined files a byte order mark.
 _BLANK = b" \t\r\n\0\xef\xbb\xbf"
+_LAST_OF_RECORD = re.compile(rb'(?:"|\}\])[}\]]*\}\s*\Z')
 _MOST_ENVELOPES = 6
 _UNCLEAR_TIME = "a time that is ambiguous or in no known form; use ISO 8601"
 _TOO_DEEP = "JSON that is nested too deeply"
@@ -122,6 +124,7 @@ class Records:
         else:
             # The second half of a torn record is not JSON either.
             is_tail = b'":' in text and text.rstrip().endswith((b"}", b"]"))
+            is_tail = is_tail or _LAST_OF_RECORD.search(text[-16:]) is not None
             self.fault(NOT_JSON, is_tail or columns.may_be_answer(text))
 
     def _take_record(self, record: Json) -> bool:

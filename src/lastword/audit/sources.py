@@ -93,7 +93,12 @@ def _below(folder: str) -> Iterator[str]:
     def stop(error: OSError) -> None:
         raise error
 
-    for root, folders, names in os.walk(folder, onerror=stop):
+    walked = set()
+    for root, folders, names in os.walk(folder, onerror=stop, followlinks=True):
+        if (real := os.path.realpath(root)) in walked:  # A link may lead back.
+            folders.clear()
+            continue
+        walked.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         paths = (os.path.join(root, name) for name in sorted(names) if not name.startswith("."))
         yield from filter(os.path.isfile, paths)

@@ -27,7 +27,7 @@ def read_openai(record: Json) -> Exchange | None:
         return None  # Embeddings, images and moderations.
     else:
         reader = read_logged(body, count_of(status))
-    return Exchange(reader, None, record["custom_id"], time_in(body))
+    return Exchange(reader, decoded(record.get("request")), record["custom_id"], time_in(body))
 
 
 def is_anthropic(record: Json) -> bool:
