@@ -6,13 +6,17 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import aiohttp
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lastword.gateway import admission, bodies
 from lastword.gateway.admission import InFlight, Share
-from lastword.gateway.config import SizeLimits
+from lastword.gateway.config import SizeLimits, load
+from lastword.gateway.headers import Headers
+from lastword.gateway.routes import Routes
+from lastword.gateway.upstream import UpstreamSide
 from tests.gateway.raw_upstream import END, piece, stream_head, whole
 from tests.gateway.running import running, wait_for
 from tests.support import wire
@@ -59,6 +63,23 @@ def test_an_answer_that_is_held_counts_and_is_delivered(tight, upstream, http):
         assert http.post(tight.url + CHAT, json=wire.ask()).status_code == 503
         go_on.set()
         assert held.result().content == body
+
+
+def test_other_calls_get_turns_while_an_answer_is_unpacked(upstream):
+    upstream.play(whole(gzip.compress(b" " * 20_000_000), "Content-Encoding: gzip"))
+    destination = Routes(load(upstream=upstream.url)).find("GET", "/")
+
+    async def read():
+        async with aiohttp.ClientSession() as session:
+            side, size = UpstreamSide(session, 60, destination, "GET", Headers()), 0
+            await side.request("GET", side.url, side.headers, None)
+            other_call = asyncio.create_task(asyncio.sleep(0))
+            while not other_call.done() and (data := await side.read(None)):
+                size += len(data)
+            await side.close()
+        return size
+
+    assert 0 < asyncio.run(read()) < 5_000_000
 
 
 def test_too_many_values_are_refused_but_punctuation_in_a_prompt_is_not(tight, upstream, http):

@@ -108,6 +108,13 @@ def test_odd_bytes_in_a_header_fail_no_call(gateway, upstream):
     assert gateway.raw(request(CHAT, "X-Title: caf\xe9")).startswith(b"HTTP/1.1 200")
 
 
+@pytest.mark.parametrize("header", ["Authorization: Bearer SECRET\r", "Authorization SECRET"])
+def test_a_request_that_is_not_valid_http_is_not_quoted(gateway, upstream, header):
+    reply = gateway.raw(request(CHAT, header))
+    assert b" 400 " in reply[:13] and b"not valid HTTP" in reply and b"SECRET" not in reply
+    assert not upstream.seen
+
+
 def test_the_longest_prefix_wins_on_whole_segments(gateway, upstream, http):
     for path in ("/team/x?q", "/team", "/teams/x", "/team/watched/x"):
         http.get(gateway.url + path)

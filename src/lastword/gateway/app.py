@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 
 import aiohttp
 from aiohttp import web
@@ -23,6 +24,19 @@ _UPSTREAM_IDLE = 4.0
 _LONGEST_HEADER = 1 << 16
 
 
+class _Connection(web.RequestHandler):
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        """aiohttp's message quotes the line that it could not parse, which may hold a key."""
+        why = f"lastword: the request is not valid HTTP ({type(exc).__name__}).\n"
+        return super().handle_error(request, status, exc, why)
+
+
 class Gateway:
     """Owns what a worker's calls share: the config in force, the connections, and the bounds."""
 
@@ -40,13 +54,14 @@ class Gateway:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_UPSTREAM_IDLE),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             read_bufsize=_READ_BUFFER,
             max_field_size=_LONGEST_HEADER,
         )
-        self.server = web.Server(
-            self._handle,
-            handler_cancellation=True,
+        self.server = web.Server(self._handle, handler_cancellation=True)
+        self.new_connection = partial(
+            _Connection,
+            self.server,
+            loop=asyncio.get_running_loop(),
             access_log=None,
             auto_decompress=False,
             read_bufsize=_READ_BUFFER,

@@ -24,9 +24,8 @@ def end_to_end(received: CIMultiDictProxy[str]) -> Headers:
     for listed in received.getall("connection", ()):
         for name in listed.split(","):
             headers.popall(name.strip(), None)
-    for name in _HOP_BY_HOP:
-        if name in headers:
-            del headers[name]
+    for name in filter(headers.__contains__, _HOP_BY_HOP):
+        del headers[name]
     return headers
 
 

@@ -1,6 +1,8 @@
 """Prometheus metrics. One process counts what all the workers report, so they come summed."""
 
-from functools import lru_cache
+from collections import defaultdict
+from functools import cache
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
@@ -15,6 +17,9 @@ MOST_PAIRS = 300
 _LONGEST_VALUE = 100
 _SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600)
 _SITE = ("upstream", "model", "label")
+
+_Sums = defaultdict[tuple[Any, ...], int]
+"""By counter and labels."""
 
 
 class Names:
@@ -42,8 +47,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         self._names = Names()
-        # Looking a series up by its labels costs more than counting does.
-        self._series = lru_cache(maxsize=None)(lambda metric, *labels: metric.labels(*labels))
+        self._series = cache(lambda histogram, *labels: histogram.labels(*labels))
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"lastword_{name}", text, labels, registry=self.registry)
@@ -76,41 +80,45 @@ class Metrics:
         self._workers.set(len(reports))
         self._open.set(sum(report.open_calls for report in reports))
         self._in_flight.set(sum(report.in_flight for report in reports))
+        # Raising a counter costs several times what adding to a sum does.
+        sums: _Sums = defaultdict(int)
         for report in reports:
             for entry in report.entries:
-                self._count(entry)
+                self._count(entry, sums)
+        for (counter, *labels), amount in sums.items():
+            counter.labels(*labels).inc(amount)
 
-    def _count(self, entry: Entry) -> None:
-        series, upstream = self._series, entry.upstream
-        series(self._responses, upstream, entry.status).inc()
+    def _count(self, entry: Entry, sums: _Sums) -> None:
+        upstream = entry.upstream
+        sums[self._responses, upstream, entry.status] += 1
         if entry.error:
-            series(self._errors, upstream, entry.error).inc()
+            sums[self._errors, upstream, entry.error] += 1
         if entry.is_unguarded:
-            series(self._unguarded, upstream).inc()
+            sums[self._unguarded, upstream] += 1
         if not (record := entry.record):
             return
         model, label = self._names.of(record)
         site = (upstream, model, label)
-        series(self._calls, *site, record.outcome, record.finish, record.cause or "").inc()
+        sums[self._calls, *site, record.outcome, record.finish, record.cause or ""] += 1
         if record.outcome == "passed":
             return
         if record.outcome != "left" or len(record.attempts) > 1:
-            series(self._first, *site, record.first_finish, record.first_cause or "").inc()
+            sums[self._first, *site, record.first_finish, record.first_cause or ""] += 1
         for attempt in record.attempts:
             spent = "first" if attempt.action == "first" else "repair"
             if spent == "repair":
-                series(self._repairs, *site, attempt.action).inc()
+                sums[self._repairs, *site, attempt.action] += 1
             for kind, count in (
                 ("input", attempt.input_tokens),
                 ("output", attempt.output_tokens),
                 ("reasoning", attempt.reasoning_tokens),
             ):
                 if count and 0 < count < 1e15:
-                    series(self._tokens, *site, kind, spent).inc(count)
+                    sums[self._tokens, *site, kind, spent] += count
         for histogram, seconds in (
             (self._duration, record.duration),
             (self._first_token, record.first_token),
             (self._longest_gap, record.longest_gap),
         ):
             if seconds is not None:
-                series(histogram, upstream, model).observe(seconds)
+                self._series(histogram, upstream, model).observe(seconds)

@@ -1,5 +1,6 @@
 """`Lastword-*` request headers: one call's policy, within the operator's bounds."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from lastword.policy import Policy
 from lastword.repair.budget import USUAL_REQUESTS, default_allowance
 
 _PREFIX = "lastword-"
+_is_ours = re.compile(_PREFIX, re.IGNORECASE | re.ASCII).match
 _LONGEST_VALUE = 200
 
 
@@ -67,10 +69,9 @@ _PARSERS = _CHOICES | _BOUNDS
 
 def take_overrides(headers: Headers) -> dict[str, str]:
     """Removes our own headers, and returns them by field. A repeated header is a list."""
-    names = [name for name in headers if name[:9].lower() == _PREFIX]
     return {
         name[9:].lower().replace("-", "_"): ", ".join(values)
-        for name in names
+        for name in list(filter(_is_ours, headers))
         if (values := headers.popall(name, None))
     }
 

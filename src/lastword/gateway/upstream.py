@@ -17,8 +17,11 @@ from lastword.repair.steps import Send
 T = TypeVar("T")
 Body = bytes | AsyncIterator[bytes] | None
 
+ADDED_BY_AIOHTTP = ("accept", "accept-encoding", "content-type", "user-agent")
+"""Headers that it makes up for a request that lacks them, unless it is told not to."""
 _DECODED_CODINGS = ("gzip", "deflate", "br", "zstd")
 _PIECE = 1 << 18
+_LARGE_READ = 1 << 14
 
 
 async def on_first_replica(urls: list[str], send: Callable[[str], Awaitable[T]]) -> T:
@@ -38,7 +41,7 @@ class UpstreamSide:
     _response: aiohttp.ClientResponse | None = None
     _awaiting_head: asyncio.Timeout | None = None
     _quiet_since: float | None = None
-    _stalled = False
+    _stalled = _is_packed = False
 
     def __init__(
         self,
@@ -83,6 +86,7 @@ class UpstreamSide:
         self.url, self._quiet_since, self._stalled = url, None, False
         if isinstance(body, bytes) and len(body) > _PIECE:
             headers["Content-Length"], body = str(len(body)), _in_pieces(body)
+        lacks_none = all(map(headers.__contains__, ADDED_BY_AIOHTTP))
         try:
             async with asyncio.timeout(patience) as self._awaiting_head:
                 self._response = response = await self.session.request(
@@ -90,6 +94,7 @@ class UpstreamSide:
                     place,
                     headers=headers,
                     data=body,
+                    skip_auto_headers=None if lacks_none else ADDED_BY_AIOHTTP,
                     allow_redirects=False,
                     auto_decompress=decode,
                     timeout=upstream.timeout,
@@ -101,7 +106,8 @@ class UpstreamSide:
         if response.status < 200:  # A switch of protocols that nobody asked for.
             raise aiohttp.ClientResponseError(response.request_info, ())
         head = writable(end_to_end(response.headers))
-        if decode and head.get("content-encoding", "").lower() in _DECODED_CODINGS:
+        self._is_packed = decode and head.get("content-encoding", "").lower() in _DECODED_CODINGS
+        if self._is_packed:
             del head["content-encoding"]
             head.popall("content-length", None)
         if "location" in head:
@@ -112,7 +118,8 @@ class UpstreamSide:
         assert self._response is not None
         content = self._response.content
         reading = _rest_before_fault(content) if content.exception() else content.readany()
-        return reading if patience is None else _within(patience, reading)
+        reading = reading if patience is None else _within(patience, reading)
+        return _in_turn(reading) if self._is_packed else reading
 
     @property
     def is_at_end(self) -> bool:
@@ -160,6 +167,13 @@ class UpstreamSide:
 async def _within(seconds: float, reading: Awaitable[bytes]) -> bytes:
     async with asyncio.timeout(seconds):
         return await reading
+
+
+async def _in_turn(reading: Awaitable[bytes]) -> bytes:
+    """One read from the socket can unpack to hundreds of pieces, and none of them would wait."""
+    if len(data := await reading) >= _LARGE_READ:
+        await asyncio.sleep(0)
+    return data
 
 
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:

@@ -10,7 +10,7 @@ from yarl import URL
 from lastword.gateway.client import ClientSide
 from lastword.gateway.config import Config
 from lastword.gateway.failures import UPSTREAM_ERRORS, GatewayError, unanswered
-from lastword.gateway.upstream import UpstreamSide, on_first_replica
+from lastword.gateway.upstream import ADDED_BY_AIOHTTP, UpstreamSide, on_first_replica
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
@@ -22,7 +22,7 @@ async def tunnel(client: ClientSide, side: UpstreamSide, config: Config) -> None
         connector=side.session.connector,
         connector_owner=False,
         timeout=side.destination.upstream.timeout,
-        skip_auto_headers=side.session.skip_auto_headers,
+        skip_auto_headers=ADDED_BY_AIOHTTP,
         middlewares=(_no_redirects,),
     )
     async with session, await _connect(session, side, config) as far:

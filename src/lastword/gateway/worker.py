@@ -63,8 +63,9 @@ class Worker:
         self._hurry.set()
 
     async def run(self, listener: socket.socket) -> None:
-        loop, gateway, server = asyncio.get_running_loop(), self._gateway, self._gateway.server
-        accepting = await loop.create_server(server, sock=listener.dup(), backlog=BACKLOG)
+        loop, gateway = asyncio.get_running_loop(), self._gateway
+        connect = gateway.new_connection
+        accepting = await loop.create_server(connect, sock=listener.dup(), backlog=BACKLOG)
         clock = asyncio.create_task(gateway.keep_time())
         gc.freeze()  # What start-up made is never garbage, so no collection need look at it.
         self.started.set()
@@ -73,7 +74,7 @@ class Worker:
         await self._until(lambda: False, gateway.config.timeouts.drain_delay)
         accepting.close()
         for connection in _last_connections(listener):
-            await loop.connect_accepted_socket(server, connection)
+            await loop.connect_accepted_socket(connect, connection)
         await self._finish_calls()
         clock.cancel()
         await gateway.session.close()
