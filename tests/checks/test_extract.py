@@ -103,11 +103,16 @@ def test_of_several_whole_choices_the_first_is_read(first):
         (gemini([{"text": DOC}, {"inlineData": {"mimeType": "image/png", "data": ""}}]), "media"),
         (response([{"type": "computer_call"}]), "no_output"),
         (response([{"type": "computer_call"}, *response(DOC)["output"]]), "text_beside_call"),
-        (chat("<think>SECRET</think>"), "no_output"),
     ],
 )
 def test_an_answer_without_exactly_one_payload(body, code):
     assert fault(body) == (code, "$")
+
+
+def test_reasoning_with_no_answer_is_not_whole():
+    with pytest.raises(lastword.ProviderFailed, match="empty_output") as caught:
+        extract(chat("<think>SECRET</think>"), NAMED)
+    assert "SECRET" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

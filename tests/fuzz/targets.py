@@ -115,13 +115,14 @@ def logs(data):
     with tempfile.NamedTemporaryFile() as file, suppress(audit.AuditError):
         file.write(data)
         file.flush()
-        assert audit.run(file.name, redo=True).total > 0
+        report = audit.run(file.name, redo=True)
+        assert report.total + report.unjudged > 0
 
 
 def headers(data):
     lines = (line.partition(":") for line in data.decode(errors="surrogateescape").splitlines())
     given = Headers((f"Lastword-{name}", value) for name, _, value in lines)
-    operator = lastword.Policy(max_repair_tokens=100)
+    operator = lastword.Policy(max_requests=4, max_repair_tokens=100)
     _, request = request_for(Route(path="/v1/messages"), json.dumps(TURNS).encode())
     with suppress(GatewayError):
         policy = overridden(operator, take_overrides(given), request)
