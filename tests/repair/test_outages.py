@@ -91,6 +91,24 @@ def test_an_outage_is_not_amplified_and_repair_comes_back(failure):
     }
 
 
+@pytest.mark.parametrize("failure", [REFUSED, http_error(503), http_error(429)])
+@pytest.mark.parametrize(
+    "others", [{"replicas": REPLICAS}, {"policy": Policy(fallbacks=[Fallback("http://b.test/v1")])}]
+)
+def test_failover_does_not_amplify_an_outage_of_every_server(failure, others):
+    world = World(lambda sent: failure)
+    world.calls(500, STREAM, at_a_time=10, **others)
+    assert world.actions.count("first") == 500 and len(world.sent) <= 600
+    world.serve, world.now = lambda sent: WHOLE if "//b." in sent.url else failure, world.now + 2
+    assert {done.out for done in world.calls(100, STREAM, at_a_time=10, **others)} == {WHOLE}
+
+
+def test_calls_stop_waiting_for_replicas_that_all_stay_away():
+    world = World(away(float("inf"), http_error(503)))
+    ends = world.calls(500, STREAM, at_a_time=10, replicas=REPLICAS, policy=Policy(max_wait=2))
+    assert len(world.sent) <= 700 and "repair budget" in ends[-1].ending.advice
+
+
 def test_streams_that_drop_together_all_end_whole_after_one_probe():
     def serve(sent):
         if sent.action == "first":

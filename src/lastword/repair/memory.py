@@ -35,6 +35,9 @@ class Health(Struct):
     """When a repair was last let through although repairs were failing."""
     down_at: float = float("-inf")
     """When any request last failed that way."""
+    turned_away: int = 0
+    """Calls in a row that came from another failing server, and got no answer here either."""
+    turned_away_at: float = float("-inf")
     under_way: WeakSet[object] = field(default_factory=WeakSet)
     """The calls that have a repair on its way to it."""
 

@@ -10,7 +10,7 @@ from lastword.dialects.request import Request
 from lastword.ending import Cause
 from lastword.policy import Fallback
 from lastword.repair.attempt import NoRepair, Result
-from lastword.repair.memory import Memory
+from lastword.repair.memory import Health, Memory
 from lastword.repair.state import Fate
 from lastword.repair.steps import Target
 
@@ -20,6 +20,7 @@ _TRIAL_EVERY = 2.0
 _FORGIVEN_AFTER = 10.0
 _AVOIDED_FOR = 2.0
 _FAILURES_IN_A_WAIT = 3
+_MOST_TURNED_AWAY = 20
 
 
 class Upstream(Struct, frozen=True):
@@ -124,7 +125,7 @@ class Upstreams:
 
     def note(self, result: Result, now: float) -> None:
         """Counts a result for or against the current server."""
-        if result.fate is Fate.WHOLE and not result.attempt.is_repair:
+        if result.fate is Fate.WHOLE and result.attempt.action == "first":
             return
         health = self._memory.health(self.current.origin, now)
         health.under_way.discard(self)
@@ -133,25 +134,40 @@ class Upstreams:
         failed = result.is_outage and result.ending.cause is not Cause.RATE_LIMIT
         if failed:
             health.down_at = now
+        if not result.attempt.is_repair:
+            return self._note_failover(result, health, now)
         # A server that is restarting must not lose its repairs, so that counts only in `give_up`.
-        if not result.attempt.is_repair or result.fate is Fate.UNAVAILABLE:
+        if result.fate is Fate.UNAVAILABLE:
             return
         if failed and (result.reply.status or 500) // 100 != 4:
             self._saw_outage = True
-            self._count(1, now)
+            self._count(health, 1, now)
         elif result.fate is Fate.UNJOINED:
             # Such a reply is closed early, before it can show that it too would have dropped.
-            self._count(int(self._saw_outage), now)
+            self._count(health, int(self._saw_outage), now)
         elif result.reply.answered:
             health.failures = min(MOST_FAILURES, health.failures) // 2
 
-    def give_up(self, last: Result, now: float) -> None:
-        """The call will wait no longer."""
-        if last.fate is Fate.UNAVAILABLE:
-            self._count(_FAILURES_IN_A_WAIT, now)
+    def _note_failover(self, result: Result, health: Health, now: float) -> None:
+        """Or, while every server is overloaded, each call would be sent to all of them."""
+        if result.reply.answered:
+            health.turned_away = 0
+            return
+        if result.is_outage and result.attempt.action != "first":
+            health.turned_away, health.turned_away_at = health.turned_away + 1, now
+        for server in self._servers[1 : 1 + self._untried]:
+            other = self._memory.health(server.origin, now)
+            if other.turned_away >= _MOST_TURNED_AWAY and now - other.turned_away_at < _TRIAL_EVERY:
+                self._servers.remove(server)
+                self._servers.append(server)
+                self._untried -= 1
 
-    def _count(self, failures: int, now: float) -> None:
-        health = self._memory.health(self.current.origin, now)
+    def give_up(self, last: Result, now: float) -> None:
+        """The call will wait no longer, for any of its servers."""
+        for server in self._servers if last.fate is Fate.UNAVAILABLE else ():
+            self._count(self._memory.health(server.origin, now), _FAILURES_IN_A_WAIT, now)
+
+    def _count(self, health: Health, failures: int, now: float) -> None:
         if failures:
             earlier = 0 if now - health.failed_at > _FORGIVEN_AFTER else health.failures
             health.failures, health.failed_at = earlier + failures, now
