@@ -86,6 +86,19 @@ def test_an_error_that_quotes_the_answer_is_not_repeated(gateway, upstream, http
         assert reply.status_code == 422 and "asthma" not in reply.text
 
 
+@pytest.mark.parametrize("field", ["content", "tool_calls"])
+@pytest.mark.parametrize("message", ["Failed near 'Jo Example has asthma, and'", "Out of memory."])
+def test_an_error_is_kept_unless_it_quotes_any_part(gateway, upstream, http, field, message):
+    said = "The notes from the visit say that Jo Example has asthma, and that it is getting better"
+    value = said if field == "content" else [wire.function('{"text": "' + said, index=0)]
+    error = {"error": {"message": message}}
+    upstream.play(stream_head(), events(wire.chunk(**{field: value}), error), END)
+    once = {"Lastword-Max-Requests": "1"}
+    reply = http.post(gateway.url + CHAT, json=wire.ask(stream=True), headers=once)
+    body = reply.text[reply.text.index('{"error"') :]
+    assert "asthma" not in body and (message in body) == ("asthma" not in message)
+
+
 @pytest.mark.parametrize("code", ["context_length_exceeded", "insufficient_quota", "cyber_policy"])
 def test_a_responses_stream_ends_under_the_providers_code(gateway, upstream, http, code):
     response = {"id": "resp_1", "object": "response", "status": "in_progress", "output": []}

@@ -20,6 +20,7 @@ _FAULTS = "|".join(finish for finish in Finish if finish not in WHOLE)
 _TAG = re.compile(rf"\[lastword: ({_FAULTS})(?: \((\w+)\))?, call [\w-]+\]")
 _COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens")
 _LONGEST_ERROR = 1 << 16
+_SHORTEST_ANSWER, _QUOTE, _LONGEST_SEARCHED = 8, 20, 1000
 
 
 class _Verdict(Struct):
@@ -47,10 +48,19 @@ def field_for(ending: Ending) -> Json:
 
 def safe_detail(ending: Ending) -> str | None:
     """The provider's error message, unless it may quote the answer."""
-    detail, text = ending.detail, ending.text.strip()
+    detail = ending.detail
     if not detail or ending.cause is Cause.MALFORMED_TOOL_CALL:
         return None
-    return None if len(text) > 8 and (text[:24] in detail or text[-24:] in detail) else detail
+    written = (ending.text, ending.refusal or "", *(c.raw_arguments for c in ending.tool_calls))
+    return None if any(_may_quote(detail, text.strip()) for text in written) else detail
+
+
+def _may_quote(message: str, text: str) -> bool:
+    if len(text) <= _SHORTEST_ANSWER:
+        return False
+    if len(message) > _LONGEST_SEARCHED or text[:_QUOTE] in message or text[-_QUOTE:] in message:
+        return True
+    return any(message[at : at + _QUOTE] in text for at in range(0, len(message) - _QUOTE + 1, 4))
 
 
 def _described(ending: Ending) -> Json:
