@@ -87,16 +87,15 @@ def test_a_fallback_gets_its_own_key_and_model_and_nothing_of_the_callers(served
     gateway, one, other = served
     one.answer().reset(at=20, times=ALWAYS)
     headers = {"Authorization": "Bearer SECRET", "Cookie": "SECRET", "X-Own-Token": "SECRET"}
-    reply = http.post(
-        f"{gateway.url}{CHAT}?key=SECRET", json=wire.ask(stream=stream), headers=headers
-    )
+    ask = wire.ask(stream=stream, api_key="SECRET", extra_headers=headers, headers=headers)
+    reply = http.post(f"{gateway.url}{CHAT}?key=SECRET", json=ask, headers=headers)
     assert reply.is_success and "error" not in reply.text and other.requests
     for request in other.requests:
         assert (request.headers["authorization"], request.json["model"]) == (
             "Bearer spare-key",
             "spare",
         )
-        assert "SECRET" not in f"{request.path} {dict(request.headers)}"
+        assert "SECRET" not in f"{request.path} {dict(request.headers)} {request.json}"
     assert "spare-key" not in gateway.log_file.read_text() + str(reply.headers)
 
 

@@ -166,7 +166,9 @@ class Request(RequestFields):
         if api_key:
             name, value = self.key_header_under(prefix)
             headers[name] = value.format(api_key)
-        moved = self.with_value(("api_key",), None)  # LiteLLM's proxy takes a key in the body.
+        moved = self
+        for field in ("api_key", "extra_headers", "headers"):  # LiteLLM's proxy takes keys there.
+            moved = moved.with_value((field,), None)
         if model and "model" in self.fields:
             moved = moved.with_value(("model",), model)
         upstream = f"{base.scheme}://{base.netloc.rpartition('@')[2]}"
