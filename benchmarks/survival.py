@@ -21,6 +21,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import aiohttp
 import openai
@@ -32,6 +33,7 @@ from benchmarks.gateway.rivals import CHAT, Rival
 from benchmarks.gateway.upstream import WORDS, Upstream
 from benchmarks.timing import table
 from lastword.gateway.process import raise_file_limit
+from lastword.telemetry import journal
 from lastword.testing import ALWAYS, TEXT, FakeProvider
 from tests.gateway.running import running, wait_for
 from tests.support.model_servers import SMALL_MODEL, serve_llama_cpp
@@ -163,12 +165,19 @@ async def _timed_stream(session, url, times):
     return text
 
 
+class Moved(NamedTuple):
+    """The streams after a kill. Times are medians, in seconds."""
+
+    whole: int
+    moved: int
+    silence: float
+    until_first_token: float
+    """From the break until the other replica's first token. Then the join is checked."""
+    round_trip: float
+    """To the first token, for as many calls at once on the surviving replica."""
+
+
 def streams_on_a_killed_replica(folder, count, delay):
-    """Returns the whole answers, and the medians of the silence at a seam and of a round trip.
-
-    A round trip is the time to the first token, for as many calls at once on the surviving replica.
-    """
-
     async def run(gateway, victim, survivor):
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
 
@@ -186,23 +195,39 @@ def streams_on_a_killed_replica(folder, count, delay):
         gaps = [
             max(b - max(a, killed_at) for a, b in pairwise(each) if b > killed_at) for each in times
         ]
-        moved = len(wait_for(lambda: gateway.lines(outcome="repaired")))
-        seam = statistics.median(sorted(gaps)[-moved:])
-        return texts.count(TEXT), moved, seam, statistics.median(t[1] - t[0] for t in direct)
+        file = folder / "calls.jsonl"
+        wait_for(lambda: file.read_text().count("\n") == count)
+        records = map(journal.decode, file.read_text().splitlines())
+        moved = [record for record in records if record.outcome == "repaired"]
+        return Moved(
+            texts.count(TEXT),
+            len(moved),
+            statistics.median(sorted(gaps)[-len(moved) :]),
+            statistics.median(map(_until_first_token, moved)),
+            statistics.median(each[1] - each[0] for each in direct),
+        )
 
-    with (
-        fake_replica(delay) as (first, victim),
-        fake_replica(delay) as (second, _),
-        running(folder, "--upstream", first, "--upstream", second) as gateway,
-    ):
-        return uvloop.run(run(gateway, victim, second))
+    with fake_replica(delay) as (first, victim), fake_replica(delay) as (second, _):
+        options = ("--upstream", first, "--upstream", second, "--journal", "calls.jsonl")
+        with running(folder, *options) as gateway:
+            return uvloop.run(run(gateway, victim, second))
+
+
+def _until_first_token(record):
+    first, *_, last = record.attempts
+    return record.duration - first.duration - last.duration + last.first_token
 
 
 def streams(folder):
-    whole, moved, seam, trip = streams_on_a_killed_replica(folder, 500, delay=0.2)
-    yield "500 streams, one of two replicas killed", f"{whole} whole, {moved} moved", whole == 500
-    measured = f"{seam * 1000:.0f} ms; a round trip takes {trip * 1000:.0f} ms"
-    yield "Median silence at the seam", measured, seam <= trip + 0.05
+    """A token takes 0.2 s, so that two cores can carry 500 streams."""
+    got = streams_on_a_killed_replica(folder, 500, delay=0.2)
+    measured = f"{got.whole} whole, {got.moved} moved"
+    yield "500 streams, one of two replicas killed", measured, got.whole == 500
+    measured = (
+        f"{got.silence * 1000:.0f} ms, of which {got.until_first_token * 1000:.0f} until the next "
+        f"first token; a round trip takes {got.round_trip * 1000:.0f} ms"
+    )
+    yield "Median silence at the seam", measured, got.silence <= got.round_trip + 0.05
 
 
 def retry_storm(folder, calls, guarded):
@@ -265,7 +290,7 @@ def memory(folder):
                         text = await reply.text()
                     return "whole" if WORDS[19] in text and "[DONE]" in text else "cut"
 
-                async with session.post(CHAT, data=payload("stream", 1000, 10)) as small:
+                async with session.post(CHAT, data=payload("stream", 1000, 25)) as small:
                     body = payload("cut", 20, 100, size=20 * MB)
                     calls = asyncio.gather(*(large(body) for _ in range(50)))
                     before = Rival("lastword", 0, pid).cpu()
@@ -296,7 +321,9 @@ def main(names):
     rows = []
     for name in names or PARTS:
         with TemporaryDirectory() as folder:
-            rows += PARTS[name](Path(folder))
+            for row in PARTS[name](Path(folder)):
+                print(*row[:2], sep=": ", file=sys.stderr)
+                rows.append(row)
     marked = [[*row, "met" if is_met else "MISSED"] for *row, is_met in rows]
     table("Survival", ["What", "Measured", ""], marked)
     return not all(is_met for *_, is_met in rows)
