@@ -91,14 +91,23 @@ def is_unclosed(text: bytes | str) -> bool:
 
 def dig(value: Any, *path: str | int) -> Any:
     """The value at a path, or None."""
-    try:
-        for key in path:
-            value = value[key]
-    except (LookupError, TypeError):
-        return None
+    for key in path:
+        if type(value) is dict:
+            value = value.get(key)
+        elif value is None:  # Most paths lead nowhere, and an exception costs more than the walk.
+            break
+        else:
+            try:
+                value = value[key]
+            except (LookupError, TypeError):
+                return None
     return value
 
 
 def objects(value: Any) -> list[Json]:
     """The objects in what should be a list of them."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    if len(value) == 1:  # The usual case, in a third of the time.
+        return value[:] if isinstance(value[0], dict) else []
+    return [item for item in value if isinstance(item, dict)]

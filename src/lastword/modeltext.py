@@ -31,6 +31,8 @@ def is_thinking(text: str) -> bool:
 
 def thoughts_alone(text: str) -> str | None:
     """The reasoning without its tags, if the text is reasoning and no answer follows it."""
+    if "<" not in text and "[" not in text and "◁" not in text:
+        return None
     if analysis := _ANALYSIS.match(text):
         return None if _OTHER_CHANNEL.search(text) else text[analysis.end() :]
     if other := _OTHER_THINK.match(text):

@@ -17,7 +17,8 @@ def answer_of(exchange: Exchange, reasons: Mapping[str, Finish]) -> Answer:
     reader, request = exchange.reader, exchange.request
     if type(request) is dict:
         request = DIALECTS[reader.dialect].request(request)
-        if type(cap := request.find(request.CAP)) is str:  # Some exports write numbers as text.
+        # Some exports write numbers as text.
+        if request.cap is None and type(cap := request.find(request.CAP)) is str:
             request = request.with_value(request.place_of(request.CAP), count_of(cap))
     elif not isinstance(request, Request):
         request = None
@@ -56,7 +57,7 @@ def _answer(ending: Ending, exchange: Exchange, request: Request | None) -> Answ
     end = ending.finish, ending.cause
     answer = Answer(
         verdict_of(end, end, "incomplete"),
-        id_of(exchange.id) or id_of(reader.id),
+        None,
         None,
         name_of(exchange.model or (request and request.model) or reader.model),
         usage.input_tokens or 0,
@@ -78,6 +79,7 @@ def _answer(ending: Ending, exchange: Exchange, request: Request | None) -> Answ
 
 def _add_fault(answer: Answer, ending: Ending, exchange: Exchange, request: Request | None) -> None:
     reader, cause = exchange.reader, ending.cause
+    answer.id = id_of(exchange.id) or id_of(reader.id)
     answer.status = reader.problem.status if reader.problem else None
     answer.first_input, answer.first_length = ending.usage.input_tokens, answer.length
     answer.reasoning_tokens = ending.usage.reasoning_tokens

@@ -9,6 +9,7 @@ from lastword.jsontext import Json, dig, loads
 
 # In order of precedence. Vertex has no id of its own, and returns any field that it was given.
 _ID_FIELDS = ("custom_id", "key", "id")
+_ID_PLACES = (*((field,) for field in _ID_FIELDS), ("request", "labels", "custom_id"))
 _REQUEST_FIELDS = ("body", "params", "request")
 _NOT_RUN = ("expired", "canceled", "batch_expired", "batch_cancelled")
 _GRPC_CANCELLED = 1
@@ -25,8 +26,8 @@ class BatchResponse(NamedTuple):
 
 def id_of(line: Json) -> str | None:
     """The id of a request's line or of a result's."""
-    for name in (*map(line.get, _ID_FIELDS), dig(line, "request", "labels", "custom_id")):
-        if type(name) in (str, int) and name != "":
+    for place in _ID_PLACES:
+        if type(name := dig(line, *place)) in (str, int) and name != "":
             return str(name)
     return None
 
@@ -49,8 +50,11 @@ class RequestLine:
         if (name := id_of(line)) is None:
             raise ValueError(f"has no id in {_either(_ID_FIELDS)}, so no result can be matched")
         self.id, self._line, self._field = name, line, field
-        self._id_field = next((key for key in _ID_FIELDS if str(line.get(key)) == name), None)
         self.body: Json = line[field]
+
+    @property
+    def _id_field(self) -> str | None:
+        return next((key for key in _ID_FIELDS if str(self._line.get(key)) == self.id), None)
 
     @property
     def route(self) -> Route:

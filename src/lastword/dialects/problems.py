@@ -151,7 +151,9 @@ def has_error(holder: Json) -> bool:
 
 def reports_error(event: Json) -> bool:
     """Whether a body or an event is an error, whatever its status."""
-    if has_error(event) or event.get("type") == "error" or event.get("object") == "error":
+    if "error" in event and has_error(event):
+        return True
+    if event.get("type") == "error" or event.get("object") == "error":
         return True
     return not _ENVELOPE_KEYS.isdisjoint(event) and _in_envelope(event) is not None
 

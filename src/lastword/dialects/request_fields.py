@@ -51,6 +51,7 @@ class RequestFields:
     ASSISTANT: ClassVar[str] = "assistant"
     by_body_only = False
     """Its path does not prove it a generation, so it is one only if the response looks like one."""
+    _cap: int | None = None
 
     def __init__(self, body: bytes | Mapping[str, Any], route: Route = NOWHERE) -> None:
         self.route = route
@@ -68,8 +69,9 @@ class RequestFields:
         return dig(value, *path) if path else value
 
     def find(self, places: tuple[Path, ...]) -> Any:
+        fields = self.fields
         for place in places:
-            if place[0] in self.fields and (value := self.get(*place)) is not None:
+            if place[0] in fields and (value := self.get(*place)) is not None:
                 return value
         return None
 
@@ -122,8 +124,10 @@ class RequestFields:
 
     @property
     def cap(self) -> int | None:
-        cap = self.find(self.CAP)
-        return int(cap) if type(cap) in (int, float) and 0 <= cap < 10**15 else None
+        if self._cap is None:
+            cap = self.find(self.CAP)
+            self._cap = int(cap) if type(cap) in (int, float) and 0 <= cap < 10**15 else None
+        return self._cap
 
     def cap_for(self, reader: Reader) -> int | None:
         """The cap that this answer was written under."""

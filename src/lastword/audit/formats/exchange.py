@@ -140,7 +140,7 @@ def time_in(body: Any) -> Any:
 
 def first_of(record: Json, *keys: str) -> Any:
     for key in keys:
-        if (value := record.get(key)) is not None and value != "":
+        if key in record and (value := record[key]) is not None and value != "":
             return value
     return None
 

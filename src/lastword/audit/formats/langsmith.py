@@ -21,11 +21,11 @@ def fits(record: Json) -> bool:
 def read(run: Json) -> Exchange | None:
     if run["run_type"] != "llm":
         return None
-    inputs, outputs, extra = (decoded(run.get(key)) for key in ("inputs", "outputs", "extra"))
+    inputs, outputs, extra = map(decoded, map(run.get, ("inputs", "outputs", "extra")))
     metadata, settings = dig(extra, "metadata"), dig(extra, "invocation_params")
     message = dig(outputs, "generations", 0, 0, "message", "kwargs")
     usage = usage_in(
-        *(dig(holder, "usage_metadata") for holder in (outputs, metadata, message)),
+        *[dig(holder, "usage_metadata") for holder in (outputs, metadata, message)],
         dig(outputs, "llm_output", "token_usage"),
         run,
     )

@@ -40,6 +40,8 @@ def _plain(value: Any) -> Any:
     """A value is an object whose one key names its type."""
     if not isinstance(value, dict):
         return value
+    if (text := value.get("stringValue") or value.get("intValue")) is not None:
+        return text
     for kind, inner in value.items():
         if inner is None:
             continue

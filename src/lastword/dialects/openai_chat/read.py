@@ -98,10 +98,12 @@ class ChatReader(Reader):
         self.id = self.id or event.get("id")
         self.model = self.model or event.get("model")
         self.drops_input |= event.get("system_fingerprint") == "fp_ollama"
-        kinds = list(map(self._take_choice, objects(event.get("choices"))))
+        kinds = []
+        for entry in objects(event.get("choices")):
+            kinds.append(self._take_choice(entry))
         if self._was_edited:
             self.mended, self._was_edited = [event], False
-        groq = as_object(event.get("x_groq"))
+        groq = as_object(event["x_groq"]) if "x_groq" in event else {}
         if self.note_usage(event.get("usage") or groq.get("usage")) and FLOW not in kinds:
             # Usage alone follows the last content, on servers that send content after the reason.
             for choice in self.choices.values():
