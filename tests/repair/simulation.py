@@ -13,6 +13,7 @@ from lastword.repair.steps import Done, Wait
 
 ROUND_TRIP = 0.02
 REFUSED = None
+HANGS, CONNECT_TIMEOUT = "hangs", 10
 OWN = "http://own.test"
 
 
@@ -27,7 +28,7 @@ class Sent:
 
 @dataclass
 class World:
-    """`serve(sent)` gives a body, a `(status, body, headers)`, or REFUSED."""
+    """`serve(sent)` gives a body, a `(status, body, headers)`, REFUSED or HANGS."""
 
     serve: object
     now: float = 0.0
@@ -72,6 +73,10 @@ class World:
             )
             self.sent.append(sent)
             response = self.serve(sent)
+            if response is HANGS:
+                yield CONNECT_TIMEOUT
+                step = call.end(self.now, Cause.STALLED)
+                continue
             yield ROUND_TRIP
             if response is not REFUSED:
                 status, body, headers = response if type(response) is tuple else (200, response, {})

@@ -8,7 +8,7 @@ import pytest
 import lastword
 from lastword import Fallback, Policy
 from lastword.repair.steps import Then
-from tests.repair.simulation import REFUSED, ROUND_TRIP, World, http_error, in_turn
+from tests.repair.simulation import HANGS, REFUSED, ROUND_TRIP, World, http_error, in_turn
 from tests.support.wire import ask, chunk, sse
 
 START, REST = "The tide comes in twice a day. It goes out again about six", " hours later."
@@ -139,6 +139,17 @@ def test_calls_are_spread_over_the_replicas_that_are_up():
     assert {done.out for done in ends} == {WHOLE}
     counts = Counter(hosts(world))
     assert counts["b"] == 1 and abs(counts["a"] - counts["c"]) <= 2
+
+
+def test_one_call_at_a_time_waits_for_a_replica_that_times_out():
+    world = World(lambda sent: HANGS if "//b." in sent.url and sent.time < 30 else WHOLE)
+    ends = world.calls(2000, STREAM, at_a_time=3, replicas=REPLICAS)
+    while world.now < 50:
+        world.now += 0.1
+        ends += world.calls(10, STREAM, replicas=REPLICAS)
+    assert {done.out for done in ends} == {WHOLE}
+    times = [sent.time for sent in world.sent if "//b." in sent.url]
+    assert len([time for time in times if 1 < time < 30]) == 2 and times[-1] > 49
 
 
 def test_a_repair_goes_to_another_replica_at_once():

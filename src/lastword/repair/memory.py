@@ -35,6 +35,8 @@ class Health(Struct):
     """When a repair was last let through although repairs were failing."""
     down_at: float = float("-inf")
     """When any request last failed that way."""
+    hung_for: float = 0.0
+    """How long it took for that request to time out, until another is sent."""
     turned_away: int = 0
     """Calls in a row that came from another failing server, and got no answer here either."""
     turned_away_at: float = float("-inf")

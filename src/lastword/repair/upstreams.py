@@ -19,6 +19,7 @@ MOST_FAILURES = 30
 _TRIAL_EVERY = 2.0
 _FORGIVEN_AFTER = 10.0
 _AVOIDED_FOR = 2.0
+_LONGEST_TRIAL = 60.0
 _FAILURES_IN_A_WAIT = 3
 _MOST_TURNED_AWAY = 20
 
@@ -57,6 +58,9 @@ class Upstreams:
         servers = [Upstream(_origin(url), url) for url in replicas]
         healthy = [each for each in servers if not self._is_down(each, now)]
         start = next(self._memory.turns) % (len(healthy) or 1)
+        if healthy and (health := self._memory.health(healthy[start].origin, now)).hung_for:
+            # A machine that is gone refuses nothing. One call finds out, and the others keep away.
+            health.down_at, health.hung_for = now + health.hung_for, 0.0
         return healthy[start:] + healthy[:start] + [each for each in servers if each not in healthy]
 
     @property
@@ -134,6 +138,8 @@ class Upstreams:
         failed = result.is_outage and result.ending.cause is not Cause.RATE_LIMIT
         if failed:
             health.down_at = now
+            if result.reply.status is None and result.ending.cause is Cause.STALLED:
+                health.hung_for = min(result.record.duration, _LONGEST_TRIAL)
         if not result.attempt.is_repair:
             return self._note_failover(result, health, now)
         # A server that is restarting must not lose its repairs, so that counts only in `give_up`.
