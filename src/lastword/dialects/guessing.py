@@ -2,6 +2,9 @@
 
 import re
 
+from msgspec import Raw, defstruct
+from msgspec.json import Decoder
+
 from lastword.dialects import (
     anthropic,
     gemini,
@@ -21,7 +24,10 @@ _OTHER_WORK = re.compile(
     r"|batches|cachedContents|render)$|/threads\b|/assistants\b|/images/|/audio/|/videos\b",
     re.IGNORECASE,
 )
-_PROMPTS = fields_named("messages contents prompt input inputs inputText")
+PROMPT_NAMES = ("messages", "contents", "prompt", "input", "inputs", "inputText")
+_PROMPTS = fields_named(" ".join(PROMPT_NAMES))
+_PromptFields = defstruct("_PromptFields", [(name, Raw, Raw()) for name in PROMPT_NAMES], gc=False)
+_prompt_fields, _NO_PROMPT = Decoder(_PromptFields).decode, _PromptFields()
 _CAPS = fields_named(
     "max_tokens max_completion_tokens max_output_tokens max_new_tokens max_gen_len n_predict "
     "max_tokens_to_sample maxTokens parameters.max_new_tokens parameters.max_tokens "
@@ -42,10 +48,11 @@ def may_be_applications_own(request: Request) -> bool:
 
 
 def has_prompt_field(body: bytes) -> bool:
-    """A quick look that spares most other traffic any parsing."""
-    return body[:16].lstrip()[:1] == b"{" and (
-        b'"messages"' in body or b'"input' in body or b'"prompt"' in body or b'"contents"' in body
-    )
+    """A quick look, which decodes no value. It is all that most other traffic pays for."""
+    try:
+        return body[:16].lstrip()[:1] == b"{" and _prompt_fields(body) != _NO_PROMPT
+    except (ValueError, RecursionError):
+        return False
 
 
 def looks_like_generation(request: Request) -> bool:

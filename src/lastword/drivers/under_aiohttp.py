@@ -15,6 +15,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from lastword.dialects import may_be_generation, may_generate
+from lastword.dialects.guessing import PROMPT_NAMES
 from lastword.dialects.request import Route
 from lastword.drivers.awaiting import AwaitingOutgoing
 from lastword.drivers.blocking import finish
@@ -54,8 +55,9 @@ async def _outgoing(
         return None  # aiohttp has its own error for it.
     path, data, fields = place.path, options.get("data"), options.get("json")
     if isinstance(fields, dict):
-        keys = ('{"' + '","'.join(map(str, fields)) + '"').encode(errors="replace")
-        data = _serialized(session, fields) if may_be_generation(method, path, keys) else None
+        if fields.keys().isdisjoint(PROMPT_NAMES) and not may_generate(path):
+            return None
+        data = _serialized(session, fields)
     elif method == "POST" and not isinstance(data, str | bytes | None) and may_generate(path):
         data = await _read_in(options)
     body = data.encode() if isinstance(data, str) else data if isinstance(data, bytes) else b""
