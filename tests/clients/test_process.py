@@ -163,6 +163,40 @@ def test_the_label_is_the_call_site_and_rules_can_match_it(fake, tmp_path):
     assert labels == [f"{__name__}:summarise", f"{__name__}:translate", "mine"]
 
 
+async def in_task_group(call):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(call)
+
+
+@pytest.mark.parametrize(
+    ("wait", "label"),
+    [
+        (asyncio.gather, "in_tasks"),
+        (asyncio.create_task, "in_tasks"),
+        (lambda call: asyncio.wait_for(asyncio.gather(call), 60), "in_tasks"),
+        (in_task_group, "in_task_group"),
+    ],
+)
+def test_a_call_in_a_task_of_its_own_is_labelled_by_who_waits_for_it(fake, wait, label):
+    async def in_tasks(client):
+        await wait(client.post(fake.url + PATH, json=ask()))
+
+    async def main():
+        async with httpx2.AsyncClient() as client:
+            await in_tasks(client)
+
+    lastword.install()
+    with lastword.capture() as endings:
+        asyncio.run(main())
+    assert endings[0].record.label.endswith(label)
+
+
+def test_requests_raw_response_has_its_head(fake):
+    lastword.install()
+    raw = requests.post(fake.url + PATH, json=ask()).raw
+    assert (raw.status, raw.version, raw.headers["content-type"]) == (200, 11, "application/json")
+
+
 @pytest.mark.parametrize(("route", "asynchronous"), ways(SIGNING))
 def test_repairs_are_signed_again(route, asynchronous):
     lastword.install()

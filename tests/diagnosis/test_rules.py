@@ -332,8 +332,8 @@ CASES = [
     (streamed("\n", "\n", "High water."), None, "stop", None),
     (streamed("\n", "\n" + CUT + " tank."), None, "stop", None),
     (streamed("#", "#", "# High water"), None, "stop", None),
-    (streamed(CUT, " tank.", CUT, " tank."), None, "error (provider_error)", "doubled_text"),
-    (streamed(CUT, " tank.\n", CUT, " tank.\n"), None, "stop", None),
+    (streamed(CUT + " tank.", CUT + " tank."), None, "error (provider_error)", "doubled_text"),
+    (streamed(CUT + " tank.\n", CUT + " tank.\n"), None, "stop", None),
     (sse(chunk(CUT), chunk("", role="assistant"), chunk(CUT[:9]), chunk(CUT[9:] + " tank.", "stop")), None, "error (provider_error)", "doubled_text"),
     (sse(chunk(CUT), chunk("", role="assistant"), chunk(" tank.", "stop")), None, "stop", None),
     # padded_json, final_answer, and JSON that is open after something else

@@ -25,6 +25,8 @@ REPLIES = [
     (200, {}, b'{"reply": "Take two"}'),
     (200, {}, b'{"id": 7, "status": "failed", "error": {"message": "No stock."}}'),
     (200, {}, b'{"status": "incomplete"}'),
+    (200, {}, b'{"response": "Take two", "done": true}'),
+    (200, {}, b'{"choices": [{"message": {"content": "Take two"}}]}'),
     (200, {}, b""),
     (200, {"content-type": "text/plain"}, b"Take two"),
     (200, EVENTS, b'data: {"token": "Take"}\n\ndata: two\n\n'),

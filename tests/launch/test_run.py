@@ -161,6 +161,7 @@ def test_killing_it_leaves_nothing_behind(env, tmp_path):
     ("words", "status", "message"),
     [
         (["--", "no-such-program"], 127, "cannot run no-such-program: No such file"),
+        (["--", "app.py"], 127, "Try: lastword run -- python app.py"),
         (["--config", "none.toml", "true"], 2, "none.toml: cannot read it"),
         (["--journal", ".", "true"], 2, "cannot write the journal"),
     ],
@@ -203,6 +204,25 @@ def test_a_variable_is_forwarded_to_its_own_value_and_never_diverted_to_a_defaul
     (tmp_path / ".env").write_text("# GROQ_BASE_URL=\nexport OPENAI_BASE_URL = http://own:1\n")
     assert isinstance(found()["OPENAI_BASE_URL"], Skipped)
     assert isinstance(found()["GROQ_BASE_URL"], Redirect)
+
+
+@pytest.mark.parametrize(
+    ("file", "command", "is_loaded"),
+    [
+        ("work/.env.production", [], True),
+        (".env", [], True),
+        ("work/src/.env", ["node", "src/app.js"], True),
+        ("work/src/live-env", ["node", "--env-file=src/live-env"], True),
+        ("work/src/.env", ["node", "x" * 5000], False),
+        ("work/.env.example", [], False),
+    ],
+)
+def test_a_base_url_that_the_program_will_load_is_left_alone(tmp_path, file, command, is_loaded):
+    (tmp_path / "work/src").mkdir(parents=True)
+    (tmp_path / "work/src/app.js").touch()
+    (tmp_path / file).write_bytes(b"\xef\xbb\xbfOPENAI_BASE_URL=http://own:1\r\n")
+    first = next(redirects({}, tmp_path / "work", command))
+    assert (first.variable, isinstance(first, Skipped)) == ("OPENAI_BASE_URL", is_loaded)
 
 
 def test_the_summary_leads_with_what_went_wrong_and_stays_short():

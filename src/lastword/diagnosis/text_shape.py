@@ -94,16 +94,13 @@ def is_doubled(pieces: list[str]) -> bool:
     first, last = pieces[0], pieces[-1]
     if first == pieces[1] and len(pieces) >= 8 and pieces[::2] == pieces[1::2]:
         return len(set(pieces)) >= 4
-    half = len(pieces) // 2
-    if first == pieces[half] and pieces[:half] == pieces[half:]:
-        # A model that is asked to say something twice puts a space or a line between the two.
-        once = "".join(pieces[:half])
-        return len(once) >= 32 and once == once.strip() and once not in (once * 2)[1:-1]
     if len(last) < (8 if len(pieces) > 2 else 32) or not last.startswith(first):
         return False
     if len(set(last[:200])) < 5:
         return False  # A rule or a run, which tokens of any length can make.
     grows = all(later.startswith(earlier) for earlier, later in pairwise(pieces))
+    if len(pieces) == 2 and first == last:
+        return last == last.strip()  # A line that was asked for twice ends in a line break.
     if grows and len(last) > len(first):
         return len(set(pieces[-2].strip())) > 2  # The "#" of a "##" is no repeat.
     return len(last) >= len(pieces) - 1 and last == "".join(pieces[:-1]) and len(pieces) > 2

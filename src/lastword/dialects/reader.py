@@ -244,6 +244,11 @@ class Reader(Struct, eq=False):
         """Whether this body or event can only be of this dialect."""
         raise NotImplementedError
 
+    @staticmethod
+    def is_from_model(event: Json) -> bool:
+        """Whether it has more of the dialect's shape than an application's own reply might."""
+        return True
+
     def _take(self, event: Json) -> int:
         raise NotImplementedError
 
@@ -290,9 +295,10 @@ class Reader(Struct, eq=False):
     def take(self, event: Json) -> int:
         """Reads a decoded event or body."""
         if not self.recognized:
-            self.recognized = self.recognizes(event)
-            if self.needs_proof and not self.recognized:
+            is_shaped = self.recognizes(event)
+            if self.needs_proof and not (is_shaped and self.is_from_model(event)):
                 return IDLE
+            self.recognized = is_shaped
         kind = self._take(event)
         return self.fail(problem_in(event)) if reports_error(event) else kind
 

@@ -39,6 +39,13 @@ def send_guarded(
     response.status_code = drive.status or head.status_code
     response.request = head.request if head is outgoing.responses[0] else request
     response.raw, response.headers = Body(drive), head.headers.copy()
+    # Tracers read these from what they take for urllib3's response.
+    vars(response.raw).update(
+        status=response.status_code,
+        reason=response.reason,
+        version=getattr(head.raw, "version", None),
+        headers=response.headers,
+    )
     for name in drive.outdated_headers(head.headers):
         response.headers.pop(name, None)
     if not options.get("stream", session.stream):

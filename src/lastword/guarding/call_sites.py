@@ -6,6 +6,8 @@ from functools import lru_cache
 from types import FrameType
 from typing import NamedTuple
 
+from lastword.guarding.awaiters import callers
+
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 # These send on someone else's behalf, wherever they are installed.
 _GO_BETWEENS = (
@@ -13,7 +15,7 @@ _GO_BETWEENS = (
     *("openai", "anthropic", "google", "cohere", "mistralai", "ollama", "groq", "together"),
     *("litellm", "langchain", "langgraph", "langsmith", "llama_index", "pydantic", "instructor"),
     *("dspy", "crewai", "haystack", "smolagents", "huggingface_hub", "agents", "opentelemetry"),
-    *("wrapt", "vcr", "respx", "backoff", "trio"),
+    *("wrapt", "vcr", "respx", "backoff", "trio", "uvicorn", "starlette", "fastapi"),
 )
 
 
@@ -29,10 +31,9 @@ def current() -> CallSite:
 
     An application may itself be installed, so failing that, it is the innermost of no go-between.
     """
-    frame: FrameType | None = sys._getframe(1)
     packages: set[str] = set()
     installed = None
-    while frame:
+    for frame in callers(sys._getframe(1)):
         module, package = _origin(frame.f_code.co_filename, frame.f_globals.get("__name__"))
         if package is None:
             return CallSite(_label(module, frame), packages)
@@ -40,7 +41,6 @@ def current() -> CallSite:
             packages.add(package)
             if not (installed or not module or package.startswith(_GO_BETWEENS)):
                 installed = _label(module, frame)
-        frame = frame.f_back
     return CallSite(installed, packages)
 
 

@@ -38,7 +38,7 @@ def run(command: Sequence[str], options: Options, say: Callable[[str], None]) ->
         with ExitStack() as stack:
             gateway = None
             if options.only_gateway or not interpreter.guards_itself(command):
-                gateway = _start_gateway(options, folder, say)
+                gateway = _start_gateway(command, options, folder, say)
             if gateway:
                 stack.callback(gateway.stop)
             variables = gateway.variables if gateway else {}
@@ -49,11 +49,17 @@ def run(command: Sequence[str], options: Options, say: Callable[[str], None]) ->
                 helpers = [gateway.pid] if gateway else []
                 status = run_to_its_end(command, environment, folder, helpers)
             except OSError as error:
-                say(f"lastword: cannot run {command[0]}: {error.strerror}")
+                say(f"lastword: cannot run {command[0]}: {_why_not(command[0], error)}")
                 return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
         for line in summary(counts_in(folder)):
             say(line)
     return status
+
+
+def _why_not(program: str, error: OSError) -> str | None:
+    if program.endswith(".py") and os.path.isfile(program):
+        return f"it is a script. Try: lastword run -- python {program}"
+    return error.strerror
 
 
 def _checked(options: Options) -> Options:
@@ -90,7 +96,7 @@ def _hook_variables(options: Options, folder: str, changed: dict[str, str]) -> d
 
 
 def _start_gateway(
-    options: Options, folder: str, say: Callable[[str], None]
+    command: Sequence[str], options: Options, folder: str, say: Callable[[str], None]
 ) -> PrivateGateway | None:
     if not all(map(find_spec, _GATEWAY_PACKAGES)):
         advice = 'In the checkout, run: pip install ".[gateway]"'
@@ -98,7 +104,7 @@ def _start_gateway(
             raise ConfigError(f"the gateway is not installed. {advice}")
         say(f"lastword: without the gateway, only Python processes are guarded. {advice}")
         return None
-    found = list(redirects(os.environ, Path()))
+    found = list(redirects(os.environ, Path(), command))
     for each in found:
         if isinstance(each, Skipped):
             say(f"lastword: {each.variable} is not sent through the gateway: {each.why}.")

@@ -54,6 +54,11 @@ class OllamaReader(Reader):
             isinstance(event.get("message"), dict) or isinstance(event.get("response"), str)
         )
 
+    @staticmethod
+    def is_from_model(event: Json) -> bool:
+        has_marks = not event.keys().isdisjoint(("model", "done_reason", *COUNTS))
+        return has_marks or not event["done"]
+
     def read_delta(self, payload: bytes) -> int | None:
         try:
             line = _line(payload)

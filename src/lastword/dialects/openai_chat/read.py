@@ -62,6 +62,12 @@ class ChatReader(Reader):
                 return False
         return str(event.get("object")).startswith(("chat.completion", "chat.multi_completion"))
 
+    @staticmethod
+    def is_from_model(event: Json) -> bool:
+        choice = as_object(dig(event, "choices", 0))
+        has_marks = not event.keys().isdisjoint(("model", "object", "usage"))
+        return has_marks or "finish_reason" in choice or "delta" in choice
+
     def note_request(self, request: "Request") -> None:
         self._is_for_sdk = self.mends and request.stream and request.reads_only_events
         # Some servers number their chunks in the field that is meant for the choice.
