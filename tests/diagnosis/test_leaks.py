@@ -87,6 +87,7 @@ NO_LEAKS = [
     '{"name": "build", "args": ["--release"]}',
     '{"name": "case_1", "input": "2 + 2", "expected": "4"}',
     '{"name": "moon", "parameters": {"type": "object", "properties": {}}}',
+    '<tools>\n<tool name="tide">Gives the times</tool>\n</tools>',
     '<function name="area" returns="float"/>',
     "<tide>\n<height>6</height>\n</tide>",
     "<ul>\n<li>a [1] < b</li>\n</ul>",

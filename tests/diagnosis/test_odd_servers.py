@@ -52,7 +52,14 @@ def in_pieces(text, *ending):
 @pytest.mark.parametrize("lead", ["", "I will look it up.\n\n"])
 @pytest.mark.parametrize(
     ("markup", "ending"),
-    [(LEAK, ()), (LEAK[:30], (chunk(None, "length"), "[DONE]")), (LEAK[:30], (chunk(""),))],
+    [
+        (LEAK, ()),
+        (LEAK[:30], (chunk(None, "length"), "[DONE]")),
+        (LEAK[:30], (chunk(""),)),
+        ('tide(port="Brest")', ()),
+        ('commentary to=functions.tide json{"port": "Brest"}', ()),
+        ('```json\n{"name": "tide", "arguments": {"port": "Brest"}}\n```', ()),
+    ],
 )
 def test_a_leaked_call_becomes_a_real_one_and_no_markup_is_shown(lead, markup, ending):
     real = sse(chunk(tool_calls=[CALL]), chunk(None, "tool_calls"), "[DONE]")

@@ -41,6 +41,11 @@ CUT_JSON = "max completion tokens reached before generating a valid document"
         (400, {"message": "invalid params, context window exceeds limit"}, "error (context_window)", False),
         (400, {"message": "Your request exceeded model token limit: 8"}, "error (context_window)", False),
         (422, {"message": "`inputs` tokens + `max_new_tokens` must be <= 8"}, "error (context_window)", False),
+        (400, {"message": "Range of input length should be [1, 8]"}, "error (context_window)", False),
+        (400, {"message": "Input length 9 exceeds the maximum allowed input length of 8 tokens."}, "error (context_window)", False),
+        (400, {"message": "The decoder prompt (length 9) is longer than the maximum model length of 8."}, "error (context_window)", False),
+        (400, {"message": "the model is loaded with context length of only 8 tokens"}, "error (context_window)", False),
+        (400, {"message": "the input token count is 9 but model only supports up to 8."}, "error (context_window)", False),
         (200, {"code": "bio_policy"}, "content_filter (prompt)", False),
         (200, {"code": "cyber_policy"}, "content_filter (prompt)", False),
         (200, {"code": "misalignment_policy_violation"}, "content_filter (output)", False),
@@ -62,6 +67,7 @@ def test_classes(status, error, summary, transient):
         "The maximum tokens you requested exceeds the model limit of 4096.",
         "the valid range of max_tokens is [1, 4096]",
         "max_tokens (9000) exceeds model's maximum output tokens (4096)",
+        "max_tokens (current value: 9000) must be between 0 and 4096",
         "Range of max_tokens should be [1, 4096]",
         "`max_tokens` must be less than or equal to `4096`",
         "Input validation error: `max_new_tokens` must be <= 4096. Given: 9000",
@@ -105,6 +111,7 @@ def test_a_limit_on_something_else_is_not_the_models(message):
 @pytest.mark.parametrize(
     "message",
     [
+        "Requests with max_tokens > 2000 must have stream=true",
         "You requested up to 4096 tokens, but can only afford 2000.",
         "Request too large for m on tokens per min (TPM): Limit 6000, Requested 8096.",
     ],

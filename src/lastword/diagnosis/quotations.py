@@ -8,7 +8,8 @@ _FENCE = re.compile(r"`{3,}|~{3,}")
 _INDENTED_BLOCK = re.compile(r":\n++(?:(?: {4}|\t|>).*+\n++)*+(?: {4}|\t|>)[ \t>]*+\Z")
 _CLOSER_THEN_PROSE = re.compile(r"(?:</[^<>\s]{1,40}>|[}\]]{2})[.,]?\s{1,4}\w{1,24} \w{1,24} \w")
 _SHOWS = re.compile(
-    r"\b(?:looks? like|like (?:this|so)|(?:for|an|this) example|example:|e\.g\.|show you"
+    r"\b(?:looks? like|like (?:this|so)|(?:for|an|this) example|example:|e\.g\.|(?:show|give) you"
+    r"|illustrate|demonstrate"
     r"|(?:the|this|following) (?:format|syntax)|would (?:be|look|write|send|emit|use))",
     re.IGNORECASE,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 TAG = re.compile(
     r"<(?:(?:[a-z]{1,16}[:_])?(?:tool[_-]?calls?|function_?calls?|tool_use|tool_code|TOOLCALL)>"
     r"|start_function_call>(?:call:)?|function="
-    r"|(?:\w{1,16}:)?(?:invoke|function|tool|call)\w{0,8} (?:name|tool)=\\?[\"']"
+    r"|(?:\w{1,16}:)?(?:invoke|function|tool_|call)\w{0,8} (?:name|tool)=\\?[\"']"
     r"|/?[|｜]{1,2}DSML[|｜]{1,2}(?:invoke name=\"|[^>\n]{0,80}>)"
     r"|[|｜](?:tool[_▁]?calls?[\w▁]*|python_(?:tag|start)|START_ACTION|action_start)[|｜]?>(?:call:)?"
     r"|\|open\|>(?:(?:tools)?call tool=\"|tools)"

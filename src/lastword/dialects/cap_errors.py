@@ -12,6 +12,7 @@ _MODEL_LIMITS = (
     r"exceeds the model limit of (\d+)",
     r"exceeds model's maximum output tokens \((\d+)",
     r"max_\w+ (?:is|should be) \[1, ?(\d+)\]",
+    r"(?:tokens`?|\)) must be between [01] and (\d+)",
     r"(?:less (?:than )?or equal to|expected a value <=) `?(\d+)",
     r"(?<!\+ )`max_new_tokens` must be <= (\d+)",
 )
@@ -48,10 +49,10 @@ def room_in_window(message: str, known_prompt_size: int | None) -> int | None:
 
 
 def affordable(message: str, sent_cap: int) -> int | None:
-    """The cap that the account's credit, or its tokens for one minute, would allow."""
+    """The cap that the account's credit, a minute's quota, or not streaming would allow."""
     if quota := re.search(_QUOTA, message := _plain(message)):
         return sent_cap - (int(quota[2]) - int(quota[1]))
-    return _number(r"can only afford (\d+)", message)
+    return _number(r"can only afford (\d+)|> (\d+) must have stream=true", message)
 
 
 def _plain(message: str) -> str:

@@ -43,7 +43,9 @@ _CLASSES = (
         r"|context size has been exceeded|input tokens exceeded|tokens in the prompt cannot"
         r"|longer than the model's context|max_prompt_tokens_exceeded|context window exceeds"
         r"|exceeded model token limit|`inputs` tokens \+ `max_new_tokens`"
-        r"|context length is only",
+        r"|context length (is|of) only|longer than the maximum model length"
+        r"|range of input length|maximum allowed input length"
+        r"|input token count is \d+ but model only supports",
         Meaning(Finish.ERROR, Cause.CONTEXT_WINDOW),
     ),
     (
