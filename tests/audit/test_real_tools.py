@@ -132,6 +132,18 @@ SCRIPTS = {
 }
 
 
+@pytest.fixture
+def claude_code(run, fake, environment):
+    def turn(*options):
+        [claude] = needs.tool_path("log-agents/node_modules/@anthropic-ai").glob("*-*-*-*/claude")
+        settings = {"ANTHROPIC_BASE_URL": fake.url, "ANTHROPIC_API_KEY": "fake"}
+        settings["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+        run(claude, "-p", "Hi", *options, "--tools", "", **settings)
+        return lastword.audit.run(Path(environment["HOME"], ".claude", "projects"))
+
+    return turn
+
+
 @pytest.mark.parametrize(
     ("script", "finish"),
     [
@@ -141,13 +153,16 @@ SCRIPTS = {
         ("an error", {"error": 1}),
     ],
 )
-def test_claude_code(run, fake, environment, script, finish):
+def test_claude_code(claude_code, fake, script, finish):
     SCRIPTS[script](fake)
-    [claude] = needs.tool_path("log-agents/node_modules/@anthropic-ai").glob("*-*-*-*/claude")
-    settings = {"ANTHROPIC_BASE_URL": fake.url, "ANTHROPIC_API_KEY": "fake"}
-    run(claude, "-p", "Hi", "--tools", "", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1", **settings)
-    report = lastword.audit.run(Path(environment["HOME"], ".claude", "projects"))
+    report = claude_code()
     assert (report.finish, report.unreadable, report.unjudged) == (finish, 0, 0)
+
+
+def test_a_fork_of_claude_codes_session(claude_code):
+    claude_code()
+    report = claude_code("--continue", "--fork-session")
+    assert (report.files, report.total, report.repeated) == (2, 2, 1)
 
 
 CODEX = """
@@ -186,3 +201,15 @@ def test_codex(run, fake, environment, script, retries, finish):
     report = lastword.audit.run(home / "sessions")
     assert (report.finish, report.unreadable, report.unjudged) == (finish, 0, 0)
     assert [group.model for group in report.groups] == ["gpt-5"]
+
+
+def test_a_fork_of_codexs_session(run, fake, environment):
+    (home := Path(environment["HOME"], ".codex")).mkdir()
+    (home / "config.toml").write_text(CODEX.format(fake.url, 0))
+    codex = needs.tool_path("log-agents/node_modules/.bin/codex"), "exec", "--skip-git-repo-check"
+    run(*codex, "Hi", FAKE_KEY="fake")
+    [first] = home.glob("sessions/**/*.jsonl")
+    run(*codex, "fork", first.stem[-36:], "More", FAKE_KEY="fake")
+    run(*codex, "resume", first.stem[-36:], "More", FAKE_KEY="fake")
+    report = lastword.audit.run(home / "sessions")
+    assert (report.files, report.finish, report.unjudged) == (2, {"tool_use": 3, "stop": 3}, 0)

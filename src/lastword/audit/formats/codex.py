@@ -30,6 +30,7 @@ class Rollout:
         """The one that began this history, of which a fork has a copy."""
         self._totals: Json = {}
         self._failures = 0
+        self._last_item: Any = None
         self._reason = "completed"
         """Of the response whose items are coming."""
         self._counted: Exchange | None = None
@@ -69,6 +70,7 @@ class Rollout:
             yield counted
 
     def _note(self, item: Json) -> None:
+        self._last_item = item.get("id") or item.get("call_id")
         if item.get("status") == "incomplete":
             self._reason = "incomplete"
         elif str(item.get("type")).endswith(("function_call", "tool_call", "shell_call")):
@@ -99,6 +101,7 @@ class Rollout:
         yield self._exchange(reader, time)
 
     def _exchange(self, reader: Reader, time: Any) -> Exchange:
-        # A response has no id, but the session's totals after it are its own.
-        key = self._session and f"{self._session} {self._failures} {[*self._totals.values()]}"
+        # A response has no id. Totals alone are not enough, as two forks can spend alike.
+        place = self._last_item, self._failures, *self._totals.values()
+        key = self._session and f"{self._session} {place}"
         return Exchange(reader, None, None, time, self._model, key=key)
