@@ -112,6 +112,7 @@ HONEST = {
     "unpunctuated": " ".join(f"word{n}" for n in range(40)),
     "javascript": "Use this:\n\n```js\nconst sum = (rows) => {\n\n  // don't count (empty ones\n  return rows.map(\n    (r) => r[0],\n  );\n};\n```\n\nIt's short :(",
     "operators": '```python\ndef area(box):\n    """Sides are in [0, 1)."""\n    return box.w\n\n\ndef half(a, b):\n    c = max(a * b, 1)\n    return min(c // 2, 9)\n```',
+    "a header": "#define\tA_ONE\t1\n#define\tA_TWO\t2\n#define\tB\t\t3\n\nenum\n{\n  OFF = 0,\n  ON = 1\n};",
     "question restated": "The capital of France is Paris. It lies on the Seine.",
 }  # fmt: skip
 

@@ -201,7 +201,8 @@ class Fit:
 
 def _open_json(text: str) -> Scanner | None:
     """A scanner at the end of a text that stops inside JSON, which began at the margin."""
-    if not (before := _UP_TO_JSON.match(text)) or not opens_structure(text[before.end() :]):
+    last = text[before.end() :] if (before := _UP_TO_JSON.match(text)) else ""
+    if last.rstrip() == "{" or not opens_structure(last):  # A brace alone may open a block of code.
         return None
-    (scanner := Scanner()).feed(text[before.end() :])
+    (scanner := Scanner()).feed(last)
     return None if scanner.broken else scanner

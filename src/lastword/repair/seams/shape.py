@@ -10,6 +10,7 @@ _NUMBER = re.compile(
     r"([ \t]*)((?:#+ |\| ?)?(?:\*\*)?(?:[A-Z][a-z]+ |第)?)(\d{1,6})([.)](?!\d)|[、:：,|\t章]| [-|])"
 )
 _QUOTED_CELL = re.compile(r'"[^"]*+"|`[^`]*+`|\\\|')
+_DIRECTIVE = re.compile(r"#\s*[a-z]+[ \t]")  # C aligns these with tabs.
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNT = re.compile(
@@ -71,7 +72,7 @@ def cells_of(line: str) -> _Cells | None:
     """How a line is divided, if it looks like a row of a table or of CSV."""
     if line.lstrip().startswith("|"):
         return _cells(line, "|")
-    if ITEM.match(line) or line[:1].isspace() or line.count('"') % 2:
+    if ITEM.match(line) or line[:1].isspace() or _DIRECTIVE.match(line) or line.count('"') % 2:
         return None
     bare = _QUOTED_CELL.sub("0", line.rstrip())
     if " " in bare:
