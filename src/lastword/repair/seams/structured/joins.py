@@ -28,6 +28,7 @@ Reading = Generator[None, None, T]
 """Yields whenever it needs more of the reply."""
 
 _LONGEST_PREAMBLE = 2000
+_SLICE = 4096  # characters; a token is split into them, though the join may come at its start
 _NAME_SIZE = 120  # characters of a member that may say which record it is in
 
 _PIECES = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\S', re.DOTALL)
@@ -289,8 +290,8 @@ class DocumentSeam(JsonSeam):
                     raise Unjoined
                 while self._pushed == self._size:
                     yield
-                self._scanner.push(self._since(self._pushed))
-                self._pushed = self._size
+                self._scanner.push(piece := self._since(self._pushed, self._pushed + _SLICE))
+                self._pushed += len(piece)
 
     def _character(self) -> Reading[Token]:
         token = yield from self._token()

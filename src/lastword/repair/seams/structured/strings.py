@@ -15,6 +15,7 @@ from lastword.repair.seams.structured.repeats import Repeats
 
 _CONTEXT = 8000  # characters before the cut that the checks of prose see
 _NEAR = 400  # characters after it
+_ENDS = 250_000  # characters at each end whose lines are known, so that each part costs the same
 
 _ESCAPED_LETTER = re.compile(r"\\u(?!00[0-7])")
 _PASSAGE = re.compile(r"[^\n]{0,400}\n|[^\n]{400}")
@@ -26,7 +27,8 @@ class RestOfString:
     """It owns the new characters of one string until they have been checked."""
 
     def __init__(self, before: str, prompt: str, *, new_turn: bool) -> None:
-        *lines, line = before.split("\n")
+        is_long = len(before) > 2 * _ENDS
+        *lines, line = (before[:_ENDS] + before[-_ENDS:] if is_long else before).split("\n")
         is_file = bool(lines) and len(before) <= _CONTEXT
         # A line that is taken from the prompt may well end before its source does.
         self._prose = Rest(_context(before), prompt if is_file else "", new_turn=new_turn)
