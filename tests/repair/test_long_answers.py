@@ -135,7 +135,7 @@ def test_a_dropped_stream_extends_the_bytes_that_the_caller_has(fake, prefill):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("prefill", ["honour", "ignore"])
-@pytest.mark.parametrize("opening", ["The beds:\n\n"])
+@pytest.mark.parametrize("opening", ["", "The beds:\n\n"])
 def test_text_goes_on_after_a_block_of_json(fake, opening, prefill, stream):
     block = json.dumps(long_answer("json", 2 * LIMIT))
     text = f"{opening}```json\n{block}\n```\n\n{long_answer('text', 2 * LIMIT)}"

@@ -56,6 +56,23 @@ def test_calls_after_delivered_text_must_extend_the_cut_ones(begun, again, agree
     assert said == {"role": "assistant", "content": SAID} and begun[-1][1] in asked["content"]
 
 
+@pytest.mark.parametrize(
+    ("cut", "whole"), [('{"sum": 2', '{"sum": 20}'), ('{"to": "/srv/da', '{"to": "/srv/data"}')]
+)
+def test_half_a_value_is_not_taken_for_a_whole_one_unless_the_model_predicts_it(cut, whole):
+    copied = cut + ('"}' if "/" in cut else "}")
+    for meant in (whole, copied):
+
+        def model(sent, meant=meant):
+            if sent.action == "first":
+                return turn(SAID, [pay(cut)])
+            saw_it = cut in sent.json["messages"][-1]["content"]
+            return turn("", [pay(copied if saw_it else meant)], "tool_calls")
+
+        done = World(model).call(STREAM)
+        assert [call.raw_arguments for call in lastword.diagnose(done.out).tool_calls] == [meant]
+
+
 def test_with_no_text_delivered_any_new_sample_will_do():
     world = World(in_turn(turn("", [pay('{"a')]), turn("", [("delete", "{}")], "tool_calls")))
     assert not world.call(STREAM).failed and world.actions == ["first", "resend"]

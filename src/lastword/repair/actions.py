@@ -12,7 +12,6 @@ from lastword.dialects.reader import Reader
 from lastword.dialects.request import Request
 from lastword.dialects.schemas import without_format
 from lastword.ending import Cause
-from lastword.jsontext import opens_structure
 from lastword.modeltext import HALF_CHARACTER
 from lastword.policy import OnLength, Way
 from lastword.record import Action
@@ -103,8 +102,8 @@ def _repeat_calls(s: Situation) -> Attempt | None:
     is_plain = s.request.can_continue and text.strip()
     if is_plain and "quote" in s.ways and s.failed.count("quote") <= s.failed.count("replay") + 1:
         request = s.request.with_server_results(s.reader) if s.reader else s.request
-        request = request.instructed(text, calls.instruction_for(s.answer.calls))
-        return Attempt("quote", request, calls.CallsOnly(), len(text))
+        instruction, only_calls = calls.ask_again(s.answer.calls, s.failed.count("quote"))
+        return Attempt("quote", request.instructed(text, instruction), only_calls, len(text))
     if "replay" in s.ways and "replay" not in s.failed:
         seam = ReplaySeam(text) if text.strip() else calls.CallsOnly()
         return Attempt("replay", s.request, seam, len(text))
@@ -124,7 +123,7 @@ def _continue(s: Situation) -> Attempt | None:
     means = Means(s.ways - {"replay"} if s.no_resend else s.ways, s.failed, s.deterministic)
     if document := documents.cut_document(s.request, s.answer, cut):
         chosen = documents.rest_of_document(document, means, text)
-    elif s.request.count == 1 and s.request.can_continue and not opens_structure(text):
+    elif s.request.count == 1 and s.request.can_continue and documents.is_plain(text):
         chosen = continuation.choose(cut, means)
     elif not s.must_continue:
         return None

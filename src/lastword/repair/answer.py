@@ -158,7 +158,7 @@ class Answer(ABC):
             return Fate.LOST_PROMPT
         if seam is None:
             return Fate.CUT
-        agrees = isinstance(seam, RestOfCall) or extend(self.calls, ending)
+        agrees = isinstance(seam, RestOfCall) or extend(self.calls, ending, seam)
         agrees &= not reply.reader.first.has_media
         if seam.joined and not seam.failed and agrees:
             return Fate.CUT

@@ -1,12 +1,17 @@
 """What a request says about the JSON that was cut, put in the terms of its seams."""
 
+import re
+
 from lastword.dialects.request import Request
 from lastword.dialects.schemas import answer_schema, arguments_schema
+from lastword.jsontext import opens_structure
 from lastword.modeltext import HALF_CHARACTER
 from lastword.repair.answer import Answer
 from lastword.repair.seams import structured
 from lastword.repair.seams.base import Continuation, Cut, Means
 from lastword.repair.seams.structured import Document, arguments
+
+_AFTER_BLOCK = re.compile(r"[\]}]\s*\n```[ \t\r]*\n\s*\S")
 
 
 def cut_document(request: Request, answer: Answer, cut: Cut) -> Document | None:
@@ -17,6 +22,11 @@ def cut_document(request: Request, answer: Answer, cut: Cut) -> Document | None:
     delivered = len(lead) + cut.delivered
     cut = cut._replace(text=lead + cut.text, delivered=delivered, schema=answer_schema(request))
     return structured.document_in(cut, answer.reply.attempt.seam if answer.reply else None)
+
+
+def is_plain(text: str) -> bool:
+    """Whether a text does not begin as JSON, or goes on after the code block that held it."""
+    return not opens_structure(text) or _AFTER_BLOCK.search(text) is not None
 
 
 def rest_of_document(document: Document, means: Means, text: str) -> Continuation | None:

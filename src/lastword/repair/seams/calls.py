@@ -15,7 +15,7 @@ from lastword.ending import Cause, Ending, ToolCall
 from lastword.jsontext import loads, parses
 from lastword.modeltext import HALF_CHARACTER
 from lastword.repair.seams.base import Seam
-from lastword.repair.seams.structured import goes_on_from
+from lastword.repair.seams.structured import goes_on_from, open_word
 
 ASK_AGAIN = (
     "Your turn was cut off, and none of its tool calls was run. Make them again now, with no "
@@ -52,13 +52,12 @@ def begun_calls(ending: Ending, reader: Reader | None = None) -> list[BegunCall]
     return calls
 
 
-def instruction_for(begun: Sequence[BegunCall]) -> str:
-    lines = [f"{call.name} {call.text}" for call in begun if call.name]
-    return ASK_AGAIN + (_BEGUN + "\n".join(lines) if lines else "")
-
-
 class CallsOnly(Seam):
     """The seam of a reply that was asked for calls alone. Any text in it is left out."""
+
+    def __init__(self, *, shows_half: bool = False) -> None:
+        self.shows_half = shows_half
+        """The model saw what may be half a value, so ending it there would only be copying."""
 
     def feed(self, text: str) -> str:
         return ""
@@ -68,9 +67,24 @@ class CallsOnly(Seam):
         return ""
 
 
-def extend(begun: Sequence[BegunCall], ending: Ending) -> bool:
+def ask_again(begun: Sequence[BegunCall], tries: int) -> tuple[str, CallsOnly]:
+    """The instruction and the seam. The last word is shown at first, and then must be predicted."""
+    *earlier, last = begun
+    half = open_word(last.text.rstrip(HALF_CHARACTER))
+    shown = [*earlier, BegunCall(last.name, last.text[: half if tries else None])]
+    lines = [f"{call.name} {call.text}" for call in shown if call.name]
+    instruction = ASK_AGAIN + (_BEGUN + "\n".join(lines) if lines else "")
+    return instruction, CallsOnly(shows_half=half is not None and not tries)
+
+
+def extend(begun: Sequence[BegunCall], ending: Ending, seam: Seam | None = None) -> bool:
     """Whether the reply has the same tools in order, with the arguments as far as they had come."""
-    pairs = zip_longest(begun, ending.tool_calls[: len(begun)])
+    pairs = list(zip_longest(begun, ending.tool_calls[: len(begun)]))
+    if isinstance(seam, CallsOnly) and seam.shows_half:
+        old, new = pairs[-1]
+        start = old.text.rstrip(HALF_CHARACTER)
+        if not (new and goes_on_from(start, new.raw_arguments, may_end_value=False)):
+            return False
     return all(not old.name or (new is not None and _extends(old, new)) for old, new in pairs)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from lastword.jsonscan import Expect
 from lastword.policy import Way
 from lastword.repair.seams.base import Continuation, Cut, Means, Seam
 from lastword.repair.seams.structured import wording
@@ -19,6 +20,7 @@ from lastword.repair.seams.structured.place import Place, document_start
 from lastword.repair.seams.structured.remainder import Terms
 from lastword.repair.seams.structured.validity import can_be_checked
 
+_LITERALS = ("true", "false", "null")
 _LONGEST_BACK_OFF = 240
 _VERY_SHORT = 24  # characters that a second answer is likely to begin with as well
 
@@ -79,11 +81,20 @@ def choose(document: Document, means: Means) -> Continuation | None:
     return None
 
 
-def goes_on_from(start: str, text: str) -> bool:
+def open_word(start: str) -> int | None:
+    """Where the last word of cut arguments begins, if it may be half of a value."""
+    if not (document := document_in(Cut(start, schema={}))):
+        return None
+    word, scanner = document.place.word, document.place.scanned_to(len(start))
+    is_open = word.may_be_half and scanner.expects is not Expect.REST_OF_KEY
+    return word.start if is_open and word.text not in _LITERALS else None
+
+
+def goes_on_from(start: str, text: str, *, may_end_value: bool = True) -> bool:
     """Whether a document says all that a cut one does, however it is laid out or escaped."""
     if not (document := document_in(Cut(start, schema={}))):
         return False
-    terms = Terms(document.place, len(start), {}, "", is_replay=True)
+    terms = Terms(document.place, len(start), {}, "", may_end_value=may_end_value, is_replay=True)
     (seam := DocumentSeam(terms, drops_format=False)).feed(text)
     return seam.joined and not seam.failed
 
@@ -157,7 +168,7 @@ def _is_whole_word(word: str, prompt: str) -> bool:
     """Whether the prompt has this word, and none that begins with it."""
     literal = re.escape(word)  # A pattern that begins with it is searched for far faster.
     endings = re.findall(rf"{literal}(?<!\w{literal})(\w|[.,]\d|)", prompt)
-    return word in ("true", "false", "null") or (bool(endings) and not any(endings))
+    return word in _LITERALS or (bool(endings) and not any(endings))
 
 
 def _prefill(cut: Cut, place: Place, means: Means, drops_format: bool) -> Continuation | None:
