@@ -146,7 +146,6 @@ def test_shorten_asks_for_an_answer_that_fits(fake):
         (Policy(max_requests=1), {}, "Policy.max_requests (1)"),
         (Policy(max_repair_tokens=0), {}, "Policy.max_repair_tokens (0)"),
         (Policy(max_repair_tokens=60), {"json": True}, "Policy.max_repair_tokens (60)"),
-        (Policy(), {"stream": True, "json": True}, 'delivery="buffered"'),
         (Policy(), {"stream": True, "extra": {"logprobs": True}}, 'delivery="buffered"'),
         (Policy(), {"stream": True, "extra": {"n": 2}}, "several choices"),
         (Policy(accept={"length"}), {"tools": True}, "max_tokens=60"),

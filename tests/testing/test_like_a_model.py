@@ -56,7 +56,7 @@ def test_several_choices(fake, wire, fields, stream):
 
 def test_asked_again_for_fewer_choices_it_gives_those_that_were_cut(fake):
     fake.answer("One.", TEXT)
-    reply = post(fake, cap=5, n=2, wrap=lastword.guard)
+    reply = post(fake, cap=8, n=2, wrap=lastword.guard)
     assert [choice["message"]["content"] for choice in reply.json()["choices"]] == ["One.", TEXT]
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -51,6 +52,8 @@ def test_a_stalled_response_is_open_until_its_client_leaves(fake, client):
 
 @pytest.mark.filterwarnings("error")
 def test_closing_ends_a_stall_and_leaves_no_thread_or_socket():
+    with warnings.catch_warnings(action="ignore"):
+        gc.collect()  # What other tests left.
     before = set(threading.enumerate())
     with httpx2.Client() as client, FakeProvider() as fake:
         fake.answer().stall(at=1)

@@ -94,6 +94,8 @@ async def _read_in(options: dict[str, Any]) -> bytes | None:
 
 
 class _Aiohttp(AwaitingOutgoing):
+    """A request of an aiohttp session."""
+
     def __init__(
         self, send: Any, session: Any, method: str, url: Any, place: URL, body: bytes, options: Any
     ) -> None:

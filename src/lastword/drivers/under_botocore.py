@@ -92,6 +92,8 @@ class _Failure:
 
 
 class _Botocore(BlockingOutgoing):
+    """A request of a botocore endpoint, and the way to make and sign it again."""
+
     def __init__(self, send: Callable[[Any], Any], request: Any, route: Route, body: bytes) -> None:
         self._send, self._request, self.route, self.body = send, request, route, body
         self._create, self._fields, self._operation = request.lastword_made_by

@@ -191,6 +191,8 @@ def _package_of(thing: object) -> str:
 
 
 class _Blocking(_Httpx, BlockingOutgoing):
+    """A request of an `httpx.Client`."""
+
     async def send(self, step: Send, patience: float | None) -> Head:
         send = await self.prepared(step, self.lib.Client)
         timeouts = self.request.extensions["timeout"]
@@ -228,6 +230,8 @@ class _Blocking(_Httpx, BlockingOutgoing):
 
 
 class _Awaiting(_Httpx, AwaitingOutgoing):
+    """A request of an `httpx.AsyncClient`."""
+
     async def send(self, step: Send, patience: float | None) -> Head:
         send = await self.prepared(step, self.lib.AsyncClient)
         head = self.take(await self.within(patience, send()))
@@ -265,6 +269,8 @@ def _of_library(ours: type, theirs: type) -> Any:
 
 
 class _SyncStream:
+    """The caller's end of a drive, as the stream of a blocking response."""
+
     def __init__(self, drive: GuardedCall) -> None:
         self._body = Body(drive)
 
@@ -277,6 +283,8 @@ class _SyncStream:
 
 
 class _AsyncStream:
+    """The same for an async response."""
+
     def __init__(self, drive: GuardedCall) -> None:
         self._drive = drive
 

@@ -121,6 +121,8 @@ class _Lm15(Outgoing):
 
 
 class _Blocking(_Lm15, BlockingOutgoing):
+    """A request of its blocking transport."""
+
     async def send(self, step: Send, patience: float | None) -> Head:
         """The wait for the head is the transport's own: it has one timeout for head and body."""
         head = self.take(self.open(step))
@@ -132,6 +134,8 @@ class _Blocking(_Lm15, BlockingOutgoing):
 
 
 class _Awaiting(_Lm15, AwaitingOutgoing):
+    """A request of its async transport."""
+
     async def send(self, step: Send, patience: float | None) -> Head:
         head = self.take(await self.within(patience, self.open(step)))
         self._chunks = aiter(self.response)

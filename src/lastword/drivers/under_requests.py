@@ -78,6 +78,8 @@ def _as_text(value: str | bytes) -> str:
 
 
 class _Requests(BlockingOutgoing):
+    """A request of a `requests` session."""
+
     def __init__(self, send: Any, session: Any, request: Any, body: bytes, options: Any) -> None:
         self._send, self._session, self._request, self.body = send, session, request, body
         self._options = options | {"stream": True}

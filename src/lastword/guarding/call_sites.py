@@ -20,6 +20,8 @@ _GO_BETWEENS = (
 
 
 class CallSite(NamedTuple):
+    """The application's function that made a call."""
+
     label: str | None
     """As in `billing.reports:summarise`."""
     packages: set[str]

@@ -113,6 +113,8 @@ class _Twin:
 
 
 class _SyncTwin(_Twin):
+    """The twin of a blocking client. Closing it closes the original."""
+
     def send(self, request: Any, **options: Any) -> Any:
         lib, send = self._lastword_library, _Twin._send_unguarded
         return send_guarded(lib, self._find_guard, send, self, request, **options)
@@ -128,6 +130,8 @@ class _SyncTwin(_Twin):
 
 
 class _AsyncTwin(_Twin):
+    """The same for an async client."""
+
     async def send(self, request: Any, **options: Any) -> Any:
         lib, send = self._lastword_library, _Twin._send_unguarded
         return await send_guarded_async(lib, self._find_guard, send, self, request, **options)
