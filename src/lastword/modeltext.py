@@ -5,7 +5,7 @@ import re
 HALF_CHARACTER = "\ufffd"
 
 # Servers with no field for reasoning put it first, in one of these tags.
-_TAG = "(?:think(?:ing)?|reasoning)"
+_TAG = "(?:think(?:ing)?|mm:think|thought|reasoning)"
 LONGEST_TAG = 14
 THINK = re.compile(rf"\s*<{_TAG}>")
 THINK_END = re.compile(rf"</{_TAG}>")

@@ -174,6 +174,12 @@ def messages_stream(*texts):
     )
 
 
+def test_a_chunk_with_no_field_name_gets_one():
+    bare = sse(chunk("is at six.")).removeprefix(b"data: ")
+    body = sse(chunk("High water ")) + bare + sse(chunk(None, "stop"), "[DONE]")
+    assert read_chat(serving(body)[0]) == (SENTENCE, [])
+
+
 def test_events_with_no_name_get_one():
     body = messages_stream("High ", "water ", "is at six.")
     client, _ = serving(body.replace(b"event: content_block_delta\n", b""), sdk=anthropic.Anthropic)

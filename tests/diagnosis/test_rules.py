@@ -351,6 +351,8 @@ CASES = [
     (chat('{"a": 1}\n{"a":'), ask(**JSON_MODE), "error", "unclosed_json"),
     (chat('Here [sic] it is: {"a": "{\\""}. Done.'), ask(**JSON_MODE), "stop (end_turn)", None),
     (chat('Here it is: {"a": 1'), ask(stop="}", **JSON_MODE), "stop", None),
+    (chat("<thought>The user wants the"), ask(), "error (empty_output)", "only_thinking"),
+    (chat("<mm:think>The user wants tides.</mm:think>"), ask(), "error (empty_output)", "only_thinking"),
     # Other spellings of a reason, and an error in a plain envelope
     (chat(reason="content-filter"), None, "content_filter (output)", None),
     (chat(reason="FinishReason.MAX_TOKENS"), None, "length (output_budget)", None),

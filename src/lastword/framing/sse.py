@@ -69,7 +69,8 @@ class ServerSentEvents(Framer):
     def _frames_in(self, raw: bytes) -> list[Frame]:
         frames = _parse(raw)
         lacks_name = self.names_events and not _NAME.search(raw)
-        if not (self.mends and (len(frames) > 1 or lacks_name)):
+        lacks_field = raw.lstrip(BLANK)[:1] == b"{" and b'"delta"' in raw
+        if not (self.mends and (len(frames) > 1 or lacks_name or lacks_field)):
             return frames
         events = [(standard_object(payload) or payload, payload) for _, payload in frames]
         return [(self.encode(event) if payload else raw, payload) for event, payload in events]

@@ -67,7 +67,9 @@ class NovaRequest(ConverseRequest):
 
 
 class InvokedChatReader(WithGuardrail, ChatReader):
-    pass
+    @staticmethod
+    def is_from_model(event: Json) -> bool:
+        return True  # Only models answer on this route, and some name neither model nor usage.
 
 
 class InvokedChatRequest(Invoked, ChatRequest):

@@ -66,7 +66,7 @@ class ChatReader(Reader):
     def is_from_model(event: Json) -> bool:
         choice = as_object(dig(event, "choices", 0))
         has_marks = not event.keys().isdisjoint(("model", "object", "usage"))
-        return has_marks or "finish_reason" in choice or "delta" in choice
+        return has_marks or "finish_reason" in choice or "message" not in choice
 
     def note_request(self, request: "Request") -> None:
         self._is_for_sdk = self.mends and request.stream and request.reads_only_events
