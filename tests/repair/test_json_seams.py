@@ -261,6 +261,14 @@ def test_what_was_to_follow_a_code_block_is_asked_for():
     assert finish(truth, 400, literal) == truth
 
 
+def test_json_lines_that_are_cut_in_the_first_go_on_after_it():
+    truth = "\n".join(json.dumps({"quay": n, "berths": RECORDS}) for n in range(3))
+    cut = Cut(truth[:400], 400, prompt="List the quays, one JSON object per line.")
+    chosen = structured.choose(structured.document_in(cut), Means(["parts"]))
+    assert "the list of lines" in chosen.instruction
+    assert cut.text + chosen.seam.feed(obedient(truth, chosen)) + chosen.seam.finish(True) == truth
+
+
 def test_a_later_call_that_may_be_a_repeat_or_more_of_the_same_is_refused():
     def names(*reply):
         begun = [BegunCall("test", "{}"), BegunCall("write", CUT_STEPS)]

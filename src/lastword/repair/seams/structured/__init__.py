@@ -23,6 +23,9 @@ from lastword.repair.seams.structured.validity import can_be_checked
 _LITERALS = ("true", "false", "null")
 _LONGEST_BACK_OFF = 240
 _VERY_SHORT = 24  # characters that a second answer is likely to begin with as well
+_ASKING = 2000  # characters at each end of a prompt
+
+_NAMES_LINES = re.compile(r"jsonl|ndjson|json.?lines|\b(?:per|each|its own) line\b", re.IGNORECASE)
 
 
 class LastWord(Enum):
@@ -57,6 +60,10 @@ def document_in(cut: Cut, previous: Seam | None = None, tool: str | None = None)
     place = Place(cut.text, start, latest.terms.place if latest else None)
     if not place.is_sound or (place.has_lines and cut.schema is not None):
         return None
+    if cut.schema is None and "\n" not in cut.text[start : place.end]:
+        # A first line does not show that more follow, and a second document would end with it.
+        asked = (cut.text[:start], cut.prompt[:_ASKING], cut.prompt[-_ASKING:])
+        place.has_lines |= any(map(_NAMES_LINES.search, asked))
     return Document(cut, place, tool, latest)
 
 

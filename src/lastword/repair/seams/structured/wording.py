@@ -45,7 +45,7 @@ def instruction(
     again = f"Call {tool} again" if tool else "Reply in the same format"
     sentences = [f"{name[0].upper()}{name[1:]} is not finished. {again} with the rest of it."]
     for depth, frame in enumerate(outer):
-        if frame.closer != "}" and frame.children:
+        if (frame.closer != "}" and frame.children) or (not depth and place.has_lines):
             sentences.append(
                 f"Begin {_name(outer[:depth])} with the unfinished entry, and go on to its end."
             )
