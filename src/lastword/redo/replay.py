@@ -95,7 +95,7 @@ def _is_for_another(result: Result, request: Request) -> bool:
     """Ids such as `request-1` come again in the next batch. Vertex's results show the prompt."""
     echo = result.fields.get("request")
     asked = request.with_fields(echo).last_user_text if isinstance(echo, dict) else ""
-    return bool(asked) and asked != request.last_user_text
+    return bool(asked) and request.last_user_text not in ("", asked)
 
 
 def _needs_no_repair(result: Result, dialect: Dialect, request: Request, policy: Policy) -> bool:
