@@ -8,6 +8,7 @@ is 1 if a target is missed.
 
 import asyncio
 import json
+import multiprocessing
 import random
 import re
 import resource
@@ -266,40 +267,71 @@ def storm(folder):
         yield f"500 calls that all drop, through {title}", measured, requests <= 600
 
 
+def _watch_small_streams(url, pid, longest):
+    """Keeps the most CPU that the gateway has taken between two pieces, once one has come."""
+    gateway, before = Rival("lastword", 0, pid), None
+    with sdk(url) as client:
+        while True:
+            for _ in streamed(client, "Go."):
+                now = gateway.cpu()
+                longest.value, before = max(longest.value, now - (before or now)), now
+
+
+@contextmanager
+def small_streams_through(gateway):
+    """In a process of their own, so that the large prompts' client and server delay nothing."""
+    context = multiprocessing.get_context("spawn")
+    longest = context.Value("d", -1.0, lock=False)
+    arguments = (gateway.url + "/small", gateway.process.pid, longest)
+    watcher = context.Process(target=_watch_small_streams, args=arguments)
+    watcher.start()
+    try:
+        wait_for(lambda: longest.value >= 0)
+        yield longest
+        assert watcher.is_alive(), "a small stream failed"
+    finally:
+        watcher.kill()
+        watcher.join()
+
+
 def memory(folder):
-    """Each large prompt's stream is cut, so the gateway also decodes it and sends it again."""
+    """The large prompts' streams all break at once, so each is also decoded and sent again."""
+    body = payload("hold", 20, 200, size=20 * MB)
+
+    async def pieces():
+        for at in range(0, len(body), MB):
+            yield body[at : at + MB]
+
+    async def large(session):
+        length = {"content-length": str(len(body))}
+        async with session.post(CHAT, data=pieces(), headers=length) as reply:
+            if reply.status != 200:
+                return (await reply.json())["error"]["code"]
+            text = await reply.text()
+        return "whole" if WORDS[19] in text and "[DONE]" in text else "cut"
 
     async def run():
         upstream = Upstream()
         await upstream.start()
-        upstream.released.set()
-        with running(folder, "--upstream", f"http://127.0.0.1:{upstream.port}") as gateway:
-            pid, stalls = gateway.process.pid, []
+        own = ("--upstream", f"http://127.0.0.1:{upstream.port}")
+        config = '[[upstreams]]\nprefix = "/small"\nurl = "{}"'
+        with (
+            fake_replica(0.01) as (small, _),
+            running(folder, *own, config=config.format(small)) as gateway,
+            small_streams_through(gateway) as stall,
+        ):
+            pid = gateway.process.pid
             resource.prlimit(pid, resource.RLIMIT_AS, (10**9, 10**9))
             async with aiohttp.ClientSession(gateway.url) as session:
-
-                async def large(body):
-                    async def pieces():
-                        for at in range(0, len(body), MB):
-                            yield body[at : at + MB]
-
-                    length = {"content-length": str(len(body))}
-                    async with session.post(CHAT, data=pieces(), headers=length) as reply:
-                        if reply.status != 200:
-                            return (await reply.json())["error"]["code"]
-                        text = await reply.text()
-                    return "whole" if WORDS[19] in text and "[DONE]" in text else "cut"
-
-                async with session.post(CHAT, data=payload("stream", 1000, 25)) as small:
-                    body = payload("cut", 20, 100, size=20 * MB)
-                    calls = asyncio.gather(*(large(body) for _ in range(50)))
-                    before = Rival("lastword", 0, pid).cpu()
-                    while not calls.done() and await small.content.readany():
-                        stalls.append((now := Rival("lastword", 0, pid).cpu()) - before)
-                        before = now
-                    assert calls.done(), "the small stream ended first"
+                calls = [asyncio.create_task(large(session)) for _ in range(50)]
+                while len(upstream.open) + sum(call.done() for call in calls) < len(calls):
+                    await asyncio.sleep(0.1)
+                await asyncio.sleep(1)
+                upstream.hang_up()
+                results = await asyncio.gather(*calls)
+            wait_for(lambda: gateway.lines(outcome="repaired"))
             peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
-            return Counter(await calls), int(peak) // 1000, max(stalls)
+            return Counter(results), int(peak) // 1000, stall.value
 
     results, peak, stall = uvloop.run(run())
     is_met = "whole" in results and results.keys() <= {"whole", "too_many_bytes"}

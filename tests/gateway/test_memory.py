@@ -17,7 +17,7 @@ from lastword.gateway.config import SizeLimits, load
 from lastword.gateway.headers import Headers
 from lastword.gateway.routes import Routes
 from lastword.gateway.upstream import UpstreamSide
-from tests.gateway.raw_upstream import END, piece, stream_head, whole
+from tests.gateway.raw_upstream import CLOSE, END, piece, stream_head, whole
 from tests.gateway.running import running, wait_for
 from tests.support import wire
 
@@ -80,6 +80,33 @@ def test_other_calls_get_turns_while_an_answer_is_unpacked(upstream):
         return size
 
     assert 0 < asyncio.run(read()) < 5_000_000
+
+
+def test_long_prompts_that_break_together_are_repaired_one_at_a_time(upstream):
+    destination = Routes(load(upstream=upstream.url)).find("GET", "/")
+
+    async def turns_at_each_break():
+        turns, count = asyncio.Lock(), 0
+
+        async def call(side):
+            with pytest.raises(aiohttp.ClientPayloadError):
+                await side.read(None)
+            return count
+
+        async with aiohttp.ClientSession() as session:
+            sides = [UpstreamSide(session, 60, destination, "GET", Headers()) for _ in range(3)]
+            for side in sides:
+                upstream.play(stream_head(), CLOSE)
+                await side.request("GET", side.url, side.headers, None)
+                side.turns = turns
+            await asyncio.sleep(0.1)
+            calls = asyncio.gather(*map(call, sides))
+            while not calls.done():
+                count += 1
+                await asyncio.sleep(0)
+            return await calls
+
+    assert len(set(asyncio.run(turns_at_each_break()))) == 3
 
 
 def test_too_many_values_are_refused_but_punctuation_in_a_prompt_is_not(tight, upstream, http):

@@ -49,6 +49,7 @@ class Gateway:
         self.in_flight = InFlight()
         self.failed = failed
         self.draining = asyncio.Event()
+        self.long_prompts = asyncio.Lock()
         self._note = note
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_UPSTREAM_IDLE),
@@ -62,7 +63,7 @@ class Gateway:
             _Connection,
             self.server,
             loop=asyncio.get_running_loop(),
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]
             auto_decompress=False,
             read_bufsize=_READ_BUFFER,
             max_line_size=_LONGEST_HEADER,

@@ -14,7 +14,7 @@ from lastword.dialects import Dialect, may_generate
 from lastword.dialects.request import Request
 from lastword.drivers.loop import Drive
 from lastword.ending import Ending
-from lastword.gateway.admission import InFlight, Share
+from lastword.gateway.admission import STEP, InFlight, Share
 from lastword.gateway.calllog import Entry
 from lastword.gateway.client import ClientSide
 from lastword.gateway.config import Config
@@ -46,6 +46,7 @@ class Host(Protocol):
     in_flight: InFlight
     failed: FailedRequests
     draining: asyncio.Event
+    long_prompts: asyncio.Lock
 
 
 class Relay:
@@ -154,6 +155,8 @@ class Relay:
         if not policy.observing:
             client.own_headers["Lastword-Guarded"] = "true"
         ask_for_readable(upstream.headers)
+        if len(request.encode()) > STEP:
+            upstream.turns = self._gateway.long_prompts
         # Our keep-alives stop the client's own clock, so we keep it in the client's place.
         timeout = request.route.read_timeout if request.stream and not policy.observing else None
         upstream.silence = min(upstream.silence, timeout or upstream.silence)

@@ -22,6 +22,7 @@ ADDED_BY_AIOHTTP = ("accept", "accept-encoding", "content-type", "user-agent")
 _DECODED_CODINGS = ("gzip", "deflate", "br", "zstd")
 _PIECE = 1 << 18
 _LARGE_READ = 1 << 14
+_TURN = 0.002
 
 
 async def on_first_replica(urls: list[str], send: Callable[[str], Awaitable[T]]) -> T:
@@ -37,6 +38,8 @@ class UpstreamSide:
 
     received = 0
     """The bytes of the latest response that the last tick had seen."""
+    turns: asyncio.Lock | None = None
+    """Set for a long prompt, and shared with the others."""
 
     _response: aiohttp.ClientResponse | None = None
     _awaiting_head: asyncio.Timeout | None = None
@@ -119,7 +122,8 @@ class UpstreamSide:
         content = self._response.content
         reading = _rest_before_fault(content) if content.exception() else content.readany()
         reading = reading if patience is None else _within(patience, reading)
-        return _in_turn(reading) if self._is_packed else reading
+        reading = _in_turn(reading) if self._is_packed else reading
+        return _breaking_in_turn(reading, self.turns) if self.turns else reading
 
     @property
     def is_at_end(self) -> bool:
@@ -174,6 +178,16 @@ async def _in_turn(reading: Awaitable[bytes]) -> bytes:
     if len(data := await reading) >= _LARGE_READ:
         await asyncio.sleep(0)
     return data
+
+
+async def _breaking_in_turn(reading: Awaitable[bytes], turns: asyncio.Lock) -> bytes:
+    """A server that dies breaks its calls at once, and each repair decodes a whole prompt."""
+    try:
+        return await reading
+    except Exception:
+        async with turns:
+            await asyncio.sleep(_TURN)
+        raise
 
 
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
