@@ -349,6 +349,8 @@ CASES = [
     (response([FINAL | {"phase": None}], "incomplete"), None, "length", None),
     (chat('Here it is: {"a": [1,'), ask(**JSON_MODE), "error", "unclosed_json"),
     (chat('{"a": 1}\n{"a":'), ask(**JSON_MODE), "error", "unclosed_json"),
+    (chat('```json\n{"a": [1, 2\n```\n'), ask(**JSON_MODE), "error", "unclosed_json"),
+    (chat('```json\n{"a": [1, 2]}\n```\n'), ask(**JSON_MODE), "stop (end_turn)", None),
     (chat('Here [sic] it is: {"a": "{\\""}. Done.'), ask(**JSON_MODE), "stop (end_turn)", None),
     (chat('Here it is: {"a": 1'), ask(stop="}", **JSON_MODE), "stop", None),
     (chat("<thought>The user wants the"), ask(), "error (empty_output)", "only_thinking"),
@@ -586,3 +588,12 @@ def test_only_a_stream_that_went_silent_is_stalled(count):
         "connection_lost",
         "stalled",
     )
+
+
+@pytest.mark.parametrize(("asked", "complete"), [(1, True), (2, False)])
+def test_one_turn_may_have_its_text_and_its_call_in_two_choices(asked, complete):
+    body = chat("I will.", "tool_calls")
+    [call] = chat(None, "tool_calls", tool_calls=[function("{}")])["choices"]
+    body["choices"].append(call | {"index": 1})
+    ending = lastword.diagnose(body, ask(n=asked))
+    assert (ending.complete, len(ending.tool_calls)) == (complete, int(complete))

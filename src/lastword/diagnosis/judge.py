@@ -49,6 +49,8 @@ def overall(choices: list[Ending]) -> Ending:
     if len(choices) == 1:
         return choices[0]
     top = next((choice for choice in choices if not choice.complete), choices[0])
+    if top.finish is Finish.TOOL_USE and not top.tool_calls:  # They have a choice of their own.
+        top = structs.replace(top, tool_calls=sum((each.tool_calls for each in choices), ()))
     return structs.replace(top, choices=tuple(choices))
 
 

@@ -124,7 +124,7 @@ def ends_in_open_json(text: str) -> bool:
     """Whether a JSON document is left open at the end, after any prose or whole documents."""
     with suppress(ValueError, RecursionError):
         return not skim(text)  # The usual case, and the quickest way to see it.
-    if is_cut_json(text):
+    if is_cut_json(text := text.rstrip().removesuffix("\n```")):
         return True
     text, at = after_thinking(text), 0
     tries = _MOST_DOCUMENTS_TRIED

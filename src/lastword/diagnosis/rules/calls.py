@@ -50,6 +50,9 @@ def whole_calls(e: Evidence, verdict: Meaning) -> Meaning | None:
 def missing_calls(e: Evidence, verdict: Meaning) -> Meaning | None:
     if e.calls or e.choice.has_builtin_call:
         return None
+    # Some gateways give the text and the calls of one turn a choice each.
+    if e.request and e.request.count == 1 and any(c.calls for c in e.reader.choices.values()):
+        return None
     return _LENGTH if e.at_cap else _MALFORMED_CALL
 
 
