@@ -192,7 +192,10 @@ def streams_on_a_killed_replica(folder, count, delay):
             victim.kill()
             killed_at, texts = time.monotonic(), await texts
             direct, calls = start(survivor, count // 2)
-            await calls
+            while not all(len(each) > 1 for each in direct):
+                await asyncio.sleep(0.01)
+            calls.cancel()
+            await asyncio.gather(calls, return_exceptions=True)
         gaps = [
             max(b - max(a, killed_at) for a, b in pairwise(each) if b > killed_at) for each in times
         ]
