@@ -152,18 +152,27 @@ def fake_replica(delay):
             process.kill()
 
 
-async def _timed_stream(session, url, times):
-    """Returns the text. Notes when the request was sent, and when each piece came."""
-    ask = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Go."}]}
-    text = ""
-    times.append(time.monotonic())
-    async with session.post(url + CHAT, json=ask) as reply:
-        async for line in reply.content:
-            for choice in json.loads(line[6:]).get("choices", ()) if line[:7] == b"data: {" else ():
-                if piece := choice["delta"].get("content"):
-                    text += piece
-                    times.append(time.monotonic())
-    return text
+class TimedStream:
+    """Notes when its request was sent, and the time and the text's length at each piece."""
+
+    def __init__(self):
+        self.call, self.text, self.marks = None, "", []
+
+    async def read(self, session, url):
+        ask = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Go."}]}
+        self.marks.append((time.monotonic(), 0))
+        async with session.post(url + CHAT, json=ask) as reply:
+            self.call = reply.headers.get("lastword-call-id")
+            async for line in reply.content:
+                event = json.loads(line[6:]) if line[:7] == b"data: {" else {}
+                for choice in event.get("choices", ()):
+                    if piece := choice["delta"].get("content"):
+                        self.text += piece
+                        self.marks.append((time.monotonic(), len(self.text)))
+
+    def silence_after(self, characters):
+        """Until the piece that takes the text past that length."""
+        return next(b[0] - a[0] for a, b in pairwise(self.marks) if b[1] > characters)
 
 
 class Moved(NamedTuple):
@@ -172,6 +181,7 @@ class Moved(NamedTuple):
     whole: int
     moved: int
     silence: float
+    """From the last piece of the dead replica to the first of the other."""
     until_first_token: float
     """From the break until the other replica's first token. Then the join is checked."""
     round_trip: float
@@ -179,42 +189,40 @@ class Moved(NamedTuple):
 
 
 def streams_on_a_killed_replica(folder, count, delay):
+    async def started(session, url, count, pieces):
+        streams = [TimedStream() for _ in range(count)]
+        reading = asyncio.gather(*(each.read(session, url) for each in streams))
+        while not (reading.done() or all(len(each.marks) > pieces for each in streams)):
+            await asyncio.sleep(0.01)
+        return streams, reading
+
     async def run(gateway, victim, survivor):
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-
-            def start(url, count):
-                times = [[] for _ in range(count)]
-                return times, asyncio.gather(*(_timed_stream(session, url, t) for t in times))
-
-            times, texts = start(gateway.url, count)
-            while not all(len(each) > 3 for each in times):
-                await asyncio.sleep(0.01)
+            streams, reading = await started(session, gateway.url, count, pieces=3)
             victim.kill()
-            killed_at, texts = time.monotonic(), await texts
-            direct, calls = start(survivor, count // 2)
-            while not all(len(each) > 1 for each in direct):
-                await asyncio.sleep(0.01)
-            calls.cancel()
-            await asyncio.gather(calls, return_exceptions=True)
-        gaps = [
-            max(b - max(a, killed_at) for a, b in pairwise(each) if b > killed_at) for each in times
-        ]
-        file = folder / "calls.jsonl"
-        wait_for(lambda: file.read_text().count("\n") == count)
-        records = map(journal.decode, file.read_text().splitlines())
-        moved = [record for record in records if record.outcome == "repaired"]
-        return Moved(
-            texts.count(TEXT),
-            len(moved),
-            statistics.median(sorted(gaps)[-len(moved) :]),
-            statistics.median(map(_until_first_token, moved)),
-            statistics.median(each[1] - each[0] for each in direct),
-        )
+            await reading
+            direct, reading = await started(session, survivor, count // 2, pieces=1)
+            reading.cancel()
+            await asyncio.gather(reading, return_exceptions=True)
+        return streams, direct
 
     with fake_replica(delay) as (first, victim), fake_replica(delay) as (second, _):
         options = ("--upstream", first, "--upstream", second, "--journal", "calls.jsonl")
         with running(folder, *options) as gateway:
-            return uvloop.run(run(gateway, victim, second))
+            streams, direct = uvloop.run(run(gateway, victim, second))
+    records = map(journal.decode, (folder / "calls.jsonl").read_text().splitlines())
+    moved = {record.ids.call: record for record in records if record.outcome == "repaired"}
+    return Moved(
+        sum(each.text == TEXT for each in streams),
+        len(moved),
+        statistics.median(
+            each.silence_after(moved[each.call].attempts[0].characters)
+            for each in streams
+            if each.call in moved
+        ),
+        statistics.median(map(_until_first_token, moved.values())),
+        statistics.median(each.silence_after(0) for each in direct),
+    )
 
 
 def _until_first_token(record):
