@@ -198,7 +198,7 @@ def streams_on_a_killed_replica(folder, count, delay):
 
     async def run(gateway, victim, survivor):
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-            streams, reading = await started(session, gateway.url, count, pieces=3)
+            streams, reading = await started(session, gateway.url, count, pieces=8)
             victim.kill()
             await reading
             direct, reading = await started(session, survivor, count // 2, pieces=1)
