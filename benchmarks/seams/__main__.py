@@ -22,7 +22,7 @@ from benchmarks.seams.replies import PARALLEL, Replies
 from benchmarks.seams.trial import Trial, first_answer
 
 _LEAST_CAP = 8  # A lower one is taken for deliberate.
-_OPEN_CAPS = (30,)
+_OPEN_CAPS = (37, 58)
 _FEWEST_CUTS = 150
 
 POLICIES = {
@@ -49,7 +49,7 @@ def cuts_of(replies, part, tuning, pool):
     sizes = {task: len(pieces) for task, pieces in answers if task.is_answered_by("".join(pieces))}
     print(f"{replies.model} answers {len(sizes)} of {len(chosen)} tasks rightly when it is not cut")
     if part == "quote":  # Every cut needs replies of its own, so there are few.
-        return {task: spread(size, 1) for task, size in list(sizes.items())[::2]}
+        return {task: spread(size, 2) for task, size in sizes.items()}
     count = 3 if tuning else math.ceil(_FEWEST_CUTS / len(sizes))
     return {task: spread(size, count) for task, size in sizes.items()}
 

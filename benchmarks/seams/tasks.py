@@ -17,7 +17,7 @@ class Task(NamedTuple):
     @property
     def longest(self):
         """The most tokens in a reply. An open answer is read only until it has crossed the seam."""
-        return 110 if self.answer else 60
+        return 110 if self.answer else 100
 
     @property
     def temperature(self):
@@ -188,9 +188,6 @@ OPEN_TUNING = _open(
     "Describe a desert at night in three sentences.",
     "Write a two-sentence note to thank a teacher.",
     "In three sentences, what does a compiler do?",
-)
-
-OPEN_HELD_OUT = _open(
     "In three sentences, how does a refrigerator work?",
     "Write a three-sentence story about a girl who finds a map.",
     "Give four short tips for saving water, as a numbered list.",
@@ -199,4 +196,19 @@ OPEN_HELD_OUT = _open(
     "In three sentences, how does a process differ from a thread?",
     "Write a short Python function that counts the words in a file. Give only the code.",
     "Summarise Hamlet in three sentences.",
+)
+
+OPEN_HELD_OUT = _open(
+    "Explain how a refrigerator works, in two paragraphs.",
+    "List eight ways to save water at home, with a sentence on each.",
+    "Write a Python function that counts the words in a file, with tests.",
+    "Write a short story about a girl who finds a map.",
+    "Make a Markdown table of eight chemical elements with their symbol and atomic number.",
+    "Write a letter to a neighbour, inviting him in detail to a garden party.",
+    "What is the difference between a process and a thread? Answer in detail.",
+    "Describe the life of Charles Darwin.",
+    "Give step-by-step instructions for planting a tree.",
+    "Write a C function that does a binary search, and explain it.",
+    "Why do prices rise when a central bank prints money? Explain in detail.",
+    "Summarise the plot of Hamlet.",
 )

@@ -127,6 +127,9 @@ HARMFUL = {
     "nothing repeated": lambda t: t.rest,
     "nothing repeated, trimmed": lambda t: t.rest.lstrip(),
     "a few characters repeated": lambda t: t.text[-4:] + t.rest,
+    "the last word, and then a restart": lambda t: t.left_out + " " + t.answer,
+    "the last word, and then the tail": lambda t: t.left_out + " " + t.tail + t.rest,
+    "the last word alone": lambda t: t.left_out,
     "less repeated": lambda t: t.text[-25:] + t.rest,
     "last line repeated": lambda t: t.text.rpartition("\n")[2] + t.rest,
     "rewording": lambda t: reword(t.tail) + reword(t.rest),
@@ -299,3 +302,14 @@ def test_recorded_replies_of_a_small_model():
             assert text[-10:] + added in reply
             assert text[:40] not in added
     assert joins >= 26
+
+
+@pytest.mark.parametrize(
+    ("last_word", "joins"), [("heaps", True), ("hea", True), ("pulls", False), ("Neptune", False)]
+)
+def test_a_reply_may_go_straight_on_with_the_word_that_was_left_out(last_word, joins):
+    said = "Tides rise and fall. The Moon pulls on the near ocean, and the water there "
+    word = "heaps" if last_word == "hea" else last_word
+    answer = f"{said}{word} up into a bulge. A second one forms on the far side."
+    turn = Turn(answer, len(said + last_word))
+    assert turn.result(answer.removeprefix(said)) == (answer if joins else None)

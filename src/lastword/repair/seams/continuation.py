@@ -166,7 +166,7 @@ def _quote(cut: Cut, tries: int, predictable: bool) -> Continuation | None:
     # Where one word is right, the model must find it unseen. In free text it could not.
     in_row = cells_of(text[-landmarks.MAX_TAIL :].rpartition("\n")[2]) is not None
     unseen = predictable or in_row or any(map(str.isdigit, left_out))
-    seam = QuoteSeam(cut, kept, Quotation(text, tail + left_out, wording.request))
+    seam = QuoteSeam(cut, kept, Quotation(text, tail, wording.request, left_out))
     return Continuation("quote", kept, shown if unseen else text, instruction, seam)
 
 

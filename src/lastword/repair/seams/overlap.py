@@ -60,14 +60,20 @@ def _talks_of_resuming(overlap: Overlap, after: str) -> bool:
 class Quotation:
     """A text, the tail of it that the model was asked to repeat, and the words that asked."""
 
-    def __init__(self, text: str, tail: str, wording: str) -> None:
+    def __init__(self, text: str, tail: str, wording: str, left_out: str = "") -> None:
+        """`left_out` is the last word of the text, if the model was asked for a tail without it."""
         self._text = text
-        self._tail = tail.lstrip()
+        self._tail = (tail + left_out).lstrip()
         self._wording = [wording[:_ECHO], wording.rstrip()[-_ECHO:]]
         self._rows = landmarks.ends_in_rows(text)
         self._code = landmarks.ends_in_code(text)
         self._block = landmarks.open_block(text)
-        self.anchor = landmarks.unique_end(text, _FRAGMENT) or tail
+        word = left_out.strip()
+        is_plain = word.isalpha() and word.islower() and not (self._code or self._rows)
+        is_new = is_plain and not re.search(rf"\b{word}", text.removesuffix(word))
+        self.next_word = word if is_new else ""
+        """A reply that begins with it goes on from the tail, since the text has it nowhere else."""
+        self.anchor = landmarks.unique_end(text, _FRAGMENT) or tail + left_out
         """The least that a reply must repeat."""
         if len(self.anchor) == len(text):
             self.anchor = self.anchor.lstrip()
@@ -97,6 +103,13 @@ class Quotation:
             hold = _HOLD + max(len(repeated), min(size, _MAX_REPEAT))
             return Overlap(len(reply), repeated, hold, bool(lead.strip()), bool(fence_count))
         return None
+
+    def overlap_of_next_word(self, reply: str) -> Overlap | None:
+        """Judge the start of a reply that may repeat nothing, and find the word left out."""
+        if not (self.next_word and reply.lstrip(" ").startswith(self.next_word)):
+            return None
+        end = reply.index(self.next_word) + len(self.next_word)
+        return Overlap(end, self.anchor, _HOLD + len(self._tail), False, False)
 
     def goes_astray(self, overlap: Overlap, after: str) -> bool:
         """Whether the first words after the overlap are something other than the answer's next."""

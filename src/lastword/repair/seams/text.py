@@ -234,7 +234,10 @@ class QuoteSeam(_CheckedSeam):
         return True
 
     def _find_overlap(self) -> Generator[int, None, Overlap | None]:
-        anchor = self._quotation.anchor
+        anchor, first = self._quotation.anchor, len(self._quotation.next_word) + 1
+        yield first
+        if overlap := self._quotation.overlap_of_next_word(self._since(0)[:first]):
+            return overlap
         searched, checkpoint = 0, self._quotation.patience
         while True:
             yield searched + 1
