@@ -23,7 +23,7 @@ You may call one or more functions to assist with the user query.
 You are provided with function signatures within <tools></tools> XML tags:
 
 <tools>
-{{ range .Tools }}{{ .Function }}
+{{ range .Tools }}{{ json .Function }}
 {{ end }}</tools>
 
 For each function call, return a json object with function name and arguments within \
@@ -36,9 +36,9 @@ For each function call, return a json object with function name and arguments wi
 <think>
 
 </think>
-{{ .Content }}{{ range .ToolCalls }}<tool_call>
-{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}
-</tool_call>{{ end }}<|im_end|>
+{{ .Content }}{{ if .ToolCalls }}{{ range .ToolCalls }}<tool_call>
+{"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}
+</tool_call>{{ end }}{{ end }}<|im_end|>
 {{ else if ne .Role "system" }}<|im_start|>user
 {{ .Content }}<|im_end|>
 {{ end }}{{ end }}<|im_start|>assistant
