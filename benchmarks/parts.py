@@ -128,6 +128,7 @@ class Model:
             body = httpx2.post(f"{self._url}/v1/chat/completions", json=request, timeout=3000)
             path.write_text(json.dumps({"request": request, **body.json()["choices"][0]}))
         choice = json.loads(path.read_text())
+        self.latest = choice["message"]
         return choice["message"], choice["finish_reason"]
 
 
@@ -219,6 +220,8 @@ def measure(model, kind, seed, documents, cuts):
                 "raised" if got is None else "right" if value_of(got) == task.truth else "WRONG"
             )
             counts[verdict] += 1
+            began_again = verdict == "right" and value_of(payload(model.latest)) == task.truth
+            counts["of the right ones, begun again"] += began_again
             print(kind, verdict, repr(cut[-30:]), repr(got) * (verdict == "WRONG"), flush=True)
     return counts
 
@@ -226,7 +229,7 @@ def measure(model, kind, seed, documents, cuts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("kinds", nargs="*", default=list(KINDS), help=", ".join(KINDS))
-    parser.add_argument("--seed", type=int, default=2, help="0 and 1 were used while tuning")
+    parser.add_argument("--seed", type=int, default=3, help="0 to 2 were used while tuning")
     parser.add_argument("--documents", type=int, default=5)
     parser.add_argument("--cuts", type=int, default=8, help="of each document")
     parser.add_argument("--cache", type=Path, help="a folder in which to keep the model's replies")

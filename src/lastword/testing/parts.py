@@ -7,13 +7,20 @@ from lastword.jsonscan import Expect, Frame, Scanner
 from lastword.repair.seams.landmarks import shared_length
 from lastword.repair.seams.structured.place import document_start
 from lastword.repair.seams.structured.wording import (
+    AFTER_PLACE,
     BEFORE_ARGUMENTS,
     BEFORE_NEXT,
     BEFORE_OVERLAP,
+    BEFORE_PLACE,
     BEFORE_WHOLE,
     MADE_CALLS,
 )
 
+_QUOTATION = re.compile(
+    rf"(?:{BEFORE_OVERLAP}|{BEFORE_PLACE.format('(?:text|place)')})(.+?)"
+    rf"(?:{BEFORE_NEXT}|{AFTER_PLACE}|\Z)",
+    re.DOTALL,
+)
 _LEFT_EMPTY = re.compile(r'Leave (".*?") and all before it ')
 _EMPTY = {'"': '""', "]": "[]", "}": "{}"}
 _SHORT = 120
@@ -25,22 +32,23 @@ def second_calls(calls: list[tuple[str, str]], instruction: str) -> list[tuple[s
     made, cut_off, said = instruction.partition(BEFORE_ARGUMENTS)
     for at, (name, arguments) in enumerate(calls):
         is_made = MADE_CALLS in made and f"{name} {arguments}\n" in made
-        if f"Call {name}" in instruction and not is_made:
+        is_named = f"Call {name}" in instruction or f"{AFTER_PLACE}{name} " in instruction
+        if is_named and not is_made:
             rest = second_document(arguments, said if cut_off else "", instruction)
             return [(name, rest), *calls[at + 1 :]] if rest else None
     return None
 
 
 def second_document(text: str, said: str, instruction: str) -> str | None:
-    """`text` is the whole answer, and `said` its first part with the brackets closed."""
+    """`text` is the whole answer, and `said` begins with its first part."""
     start = document_start(text, was_asked_for=True)
     if start is None or BEFORE_WHOLE in instruction:
         return None if start is None else text
     reach = start + shared_length(text[start:], said[document_start(said, was_asked_for=True) :])
-    quote = instruction.partition(BEFORE_OVERLAP)[2].partition(BEFORE_NEXT)[0]
-    if quote:
+    if found := _QUOTATION.search(instruction):
+        quote = found[1]
         spellings = [json.dumps(quote, ensure_ascii=plain)[1:-1] for plain in (False, True)]
-        is_string = "must start with this text" in instruction
+        is_string = "must start with this text" in instruction or "to this text:" in found[0]
         at = max(text.rfind(each, 0, reach) for each in (spellings if is_string else [quote]))
     elif key := _LEFT_EMPTY.search(instruction):
         at = _end_of_member(text, start, reach, json.loads(key[1]))

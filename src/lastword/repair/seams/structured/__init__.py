@@ -165,7 +165,7 @@ def _parts(document: Document, last_word: LastWord, *, insists: bool) -> Continu
     return Continuation(
         "parts",
         kept,
-        wording.closed(place, scanner, anchor),
+        wording.said(place, scanner, anchor, tool),
         wording.instruction(place, scanner, anchor, cut.schema, tool, insists=insists),
         DocumentSeam(terms, scanner, drops_format=document.drops_format),
     )

@@ -27,7 +27,7 @@ def cut_call(begun: Sequence[BegunCall]) -> int | None:
 def instruction_for(begun: Sequence[BegunCall], at: int, chosen: Continuation) -> str:
     """Few APIs take a cut call back as history, so the user's turn tells of it."""
     made = "".join(f"{call.name} {call.text}\n" for call in begun[:at])
-    so_far = f"Your call of {begun[at].name}{BEFORE_ARGUMENTS}{chosen.assistant}\n"
+    so_far = f"The start of your call of {begun[at].name}{BEFORE_ARGUMENTS}{chosen.assistant}\n"
     return f"{made and MADE_CALLS + made}{so_far if chosen.assistant else ''}{chosen.instruction}"
 
 

@@ -10,16 +10,20 @@ from lastword.repair.seams.structured.anchor import MAP_SIZE, Anchor, Level
 from lastword.repair.seams.structured.place import Place
 
 MADE_CALLS = "You have made these calls. Do not make them again:\n"
-BEFORE_ARGUMENTS = " was cut off after these arguments:\n"
+BEFORE_ARGUMENTS = " was already sent:\n"
+BEFORE_PLACE = "So skip to this {}:\n"
+AFTER_PLACE = "\n\nNow call "
 BEFORE_OVERLAP = "after it:\n"
 BEFORE_NEXT = "\nThe next one begins: "
 BEFORE_WHOLE = "Your JSON must begin exactly like this, and go on from there:\n"
 
 
-def closed(place: Place, scanner: Scanner, anchor: Anchor) -> str | None:
-    """The answer up to the end of the overlap, with its brackets closed: the assistant's turn."""
+def said(place: Place, scanner: Scanner, anchor: Anchor, tool: str | None) -> str | None:
+    """The answer up to the end of the overlap. As the assistant's turn, its brackets are closed."""
     if anchor.level is Level.WHOLE:
         return None
+    if tool:  # Shown a closed call in the user's turn, a model makes that very call.
+        return f"{place.text[: anchor.end].lstrip()}…"
     closers = "".join(frame.closer for frame in scanner.frames[anchor.depth :: -1])
     quote = '"' if anchor.level is Level.STRING else ""
     fence = "\n```" if place.is_fenced else ""
@@ -43,20 +47,27 @@ def instruction(
     outer = frames if anchor.level is Level.STRING else frames[:-1]
     name = _name(outer)
     again = f"Call {tool} again" if tool else "Reply in the same format"
-    sentences = [f"{name[0].upper()}{name[1:]} is not finished. {again} with the rest of it."]
+    sentences = []
     for depth, frame in enumerate(outer):
         if (frame.closer != "}" and frame.children) or (not depth and place.has_lines):
             sentences.append(
                 f"Begin {_name(outer[:depth])} with the unfinished entry, and go on to its end."
             )
     if _has_later_fields(frames, schema):
-        sentences.append("Later fields are about the whole answer, both parts together.")
+        later = "Give its other arguments too, for" if tool else "Later fields are about"
+        sentences.append(f"{later} the whole answer, both parts together.")
     if place.is_fenced and schema is None:
         sentences.append("After the code block, write whatever else your answer was to have.")
-    sentences.append(_start(anchor, name, frames[-1]))
     says_something = (insists and shown) or _says_something(scanner, anchor, shown)
     has_begun = anchor.level is not Level.STRING and says_something
-    return " ".join(sentences) + (BEFORE_NEXT + shown if has_begun else "")
+    begun = BEFORE_NEXT + shown if has_begun else ""
+    if tool and anchor.quote:
+        # If the quotation comes last, a model that calls a tool tends to stop with it.
+        skip = BEFORE_PLACE.format("text" if anchor.level is Level.STRING else "place")
+        ask = f"{tool} with that and all the remaining {name} after it, to the very end."
+        return " ".join([f"\n{skip}{anchor.quote}{begun}{AFTER_PLACE}{ask}", *sentences])
+    opening = f"{name[0].upper()}{name[1:]} is not finished. {again} with the rest of it."
+    return " ".join([opening, *sentences, _start(anchor, name, frames[-1])]) + begun
 
 
 def _start(anchor: Anchor, name: str, frame: Frame) -> str:
