@@ -49,7 +49,7 @@ def cuts_of(replies, part, tuning, pool):
     sizes = {task: len(pieces) for task, pieces in answers if task.is_answered_by("".join(pieces))}
     print(f"{replies.model} answers {len(sizes)} of {len(chosen)} tasks rightly when it is not cut")
     if part == "quote":  # Every cut needs replies of its own, so there are few.
-        return {task: spread(size, 2) for task, size in sizes.items()}
+        return {task: spread(size, 1) for task, size in sizes.items()}
     count = 3 if tuning else math.ceil(_FEWEST_CUTS / len(sizes))
     return {task: spread(size, count) for task, size in sizes.items()}
 

@@ -1,6 +1,7 @@
 """One cut answer, streamed through the guarded openai SDK from a model's stored replies."""
 
 import json
+import zlib
 from typing import NamedTuple
 
 import httpx2
@@ -79,6 +80,8 @@ class Trial:
             seed += 1 + self._cap % _REPLAYS + _REPLAYS * self._ways.count(way)
         else:
             way = "prefill" if messages[-1]["role"] == "assistant" else "quote"
+            # Under one seed, every reply's first token would be as unlikely as the others'.
+            seed = zlib.crc32(json.dumps(messages).encode()) >> 1
         self._ways.append(way)
         longest = (
             min(body["max_tokens"], self._task.longest) if way == "prefill" else self._task.longest
