@@ -46,10 +46,12 @@ class Task(NamedTuple):
     schema: dict
     truth: dict
     tool: str | None = None
+    limit: int = 200
+    """The most tokens in a reply after the cut."""
 
     def request(self):
         request = {"model": MODEL, "messages": [{"role": "user", "content": self.prompt}]}
-        request |= {"max_tokens": 200, "temperature": 0.3, "seed": 1}
+        request |= {"max_tokens": max(200, 400 - self.limit), "temperature": 0.3, "seed": 1}
         if self.tool:
             function = {"name": self.tool, "parameters": self.schema}
             request["stop"] = ["</tool_call>"]  # What the model says after a call only costs time.
@@ -74,7 +76,11 @@ def draw_list(rng, number):
         schema = record(people=array(record(name="string", town="string")))
         truth = {"people": [{"name": name, "town": town} for name, town in pairs]}
         return Task(f"List everyone in order, as JSON on one line. {said}", schema, truth)
-    items = [{"name": name, "count": rng.randint(2, 99)} for name in rng.sample(THINGS, 5)]
+    return _stock(rng, 5)
+
+
+def _stock(rng, size):
+    items = [{"name": name, "count": rng.randint(2, 99)} for name in rng.sample(THINGS, size)]
     said = ", ".join(f"{item['name']} {item['count']}" for item in items)
     schema = record(items=array(record(name="string", count="integer")))
     return Task(
@@ -82,6 +88,11 @@ def draw_list(rng, number):
         schema,
         {"items": items},
     )
+
+
+def draw_long_list(rng, number):
+    """One that is too long to be begun again."""
+    return _stock(rng, len(THINGS))._replace(limit=120)
 
 
 def draw_file(rng, number):
@@ -111,6 +122,7 @@ def draw_call(rng, number):
 
 
 KINDS = {"lists": draw_list, "calls": draw_call, "strings": draw_string, "quoted": draw_string}
+KINDS["long"] = draw_long_list
 
 
 class Model:
@@ -166,13 +178,14 @@ def guarded(model, task, cut, stream):
     first = [({"role": "assistant", **said}, "length")]
 
     def handle(request):
-        sent = json.loads(request.content) | {"max_tokens": task.request()["max_tokens"]}
+        sent = json.loads(request.content) | {"max_tokens": task.limit}
         return respond(*(first.pop() if first else model.reply(sent)), stream)
 
     http = httpx2.Client(transport=httpx2.MockTransport(handle))
     client = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="none", http_client=http)
     # With no tokens for a larger cap, the guard cannot begin the answer again.
-    policy = lastword.Policy(on_length="continue", seams={"parts"}, max_repair_tokens=200)
+    tokens = 200 if task.limit == 200 else 4 * task.limit
+    policy = lastword.Policy(on_length="continue", seams={"parts"}, max_repair_tokens=tokens)
     create = lastword.guard(client, policy).chat.completions.create
     try:
         answer = create(**task.request(), stream=stream)
@@ -229,7 +242,7 @@ def measure(model, kind, seed, documents, cuts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("kinds", nargs="*", default=list(KINDS), help=", ".join(KINDS))
-    parser.add_argument("--seed", type=int, default=3, help="0 to 2 were used while tuning")
+    parser.add_argument("--seed", type=int, default=4, help="0 to 3 were used while tuning")
     parser.add_argument("--documents", type=int, default=5)
     parser.add_argument("--cuts", type=int, default=8, help="of each document")
     parser.add_argument("--cache", type=Path, help="a folder in which to keep the model's replies")

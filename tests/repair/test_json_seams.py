@@ -298,3 +298,17 @@ def test_the_rest_of_a_call_spread_over_two_calls_is_refused():
 
     assert joins("a.md", "b.md")
     assert not joins("a.md", "a.md")
+
+
+@pytest.mark.parametrize("value", ["1. Clean the chain.\n2. Test the bolt.", "New York"])
+def test_a_string_is_not_closed_on_a_word_that_the_model_was_shown(value):
+    truth = json.dumps({"content": value})
+    for end in range(len('{"content": "') + 1, len(truth) - 2):
+        for failed in ([], ["parts"]):
+            document = structured.document_in(Cut(truth[:end], prompt=value, schema={}), tool="f")
+            chosen = structured.choose(document, Means(["parts"], failed))
+            shown = chosen.instruction.rpartition("\n")[2]
+            if shown.startswith("{") and shown.count('"') == 3:
+                chosen.seam.feed(shown + '", "path": "a"}')
+                chosen.seam.finish(True)
+                assert chosen.seam.failed, shown

@@ -152,7 +152,9 @@ def _parts(document: Document, last_word: LastWord, *, insists: bool) -> Continu
     kept = word.start if last_word is LastWord.DROP else max(place.end, cut.delivered)
     is_empty = scanner.position == scanner.string_start
     is_open = (scanner.in_quotes and not is_empty) or bool(scanner.unread)
-    may_end = not is_open or (shows and word.may_be_half and _is_whole_word(word.text, cut.prompt))
+    # A whole word does not show that its string is whole, so only a number or a literal may end.
+    is_scalar = shows and word.may_be_half and not scanner.in_quotes
+    may_end = not is_open or (is_scalar and _is_whole_word(word.text, cut.prompt))
     terms = Terms(
         place,
         kept,
