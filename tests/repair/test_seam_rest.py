@@ -205,3 +205,11 @@ def test_the_verdict_does_not_depend_on_the_splits():
                 )
                 outcomes.add((kept + rest.finish(whole), rest.flaw))
             assert len(outcomes) == 1, outcomes
+
+
+@pytest.mark.parametrize(
+    ("added", "fits"),
+    [(" |", False), (" |\n|---|:-:|\n", False), (" |\n|---|---|\n| Petrel | Hobart |", True)],
+)
+def test_a_table_needs_more_than_its_header(added, fits):
+    assert (flaw_in("Here it is:\n\n| ship | port", added) is None) is fits

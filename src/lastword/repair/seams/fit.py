@@ -17,6 +17,7 @@ _UNCLOSED = "a bracket that was open at the cut is never closed"
 _UNFINISHED = "the line that was cut is left unfinished"
 
 _NUMBER_OR_MARKER = re.compile(r"\W*+[^\W\d]*+\W*+\d+\D|\s*[-*+•] ")
+_TABLE_RULE = re.compile(r"(?:\| *:?-+:? *)+\|")
 _UP_TO_JSON = re.compile(r"(?s:.*)^(?=[\[{])", re.MULTILINE)
 
 
@@ -106,6 +107,9 @@ class Fit:
         is_unfinished = announces or breaks.prose_breaks_off(last) or self._trails_off(last)
         if self._gap is not None or (is_prose and is_unfinished):
             return "the text ends in the middle of a line"
+        is_header = last.startswith("|") and not self._before_last.startswith("|")
+        if self._new_turn and (is_header or _TABLE_RULE.fullmatch(last)):
+            return "a table has only its header"
         if self._new_turn and self._source and self._source.has_more:
             return "it ends before the end of what it was drawn from"
         if self._new_turn and 0 < shape.numbered_items < promised_items(self._text, self._prompt):
