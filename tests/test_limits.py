@@ -13,10 +13,10 @@ import httpx2, lastword
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
-def post(pieces, stream, **headers):
+def post(pieces, stream, n=1, **headers):
     upstream = lambda request: httpx2.Response(200, headers=headers, content=pieces)
     client = lastword.http_client(transport=httpx2.MockTransport(upstream), max_requests=1)
-    body = {"messages": [], "stream": stream}
+    body = {"messages": [], "stream": stream, "n": n}
     with client.stream("POST", "http://127.0.0.1/v1/chat/completions", json=body) as response:
         for _ in response.iter_raw():
             pass
@@ -59,7 +59,7 @@ post(endless(delta(call % (b"a" * 2000)) * 30), True)""",
         "held part is larger",
     ),
     "endless choices": (
-        """post((delta(b'{"index":%d,"delta":{}}' % n**3) for n in itertools.count()), True)""",
+        """post((delta(b'{"index":%d,"delta":{}}' % n**3) for n in itertools.count()), True, 2)""",
         "4,096 choices",
     ),
     "deep nesting in an event": ('post(iter([delta(b"[" * 10**7)]), True)', "not valid JSON"),
