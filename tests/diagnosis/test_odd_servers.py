@@ -255,6 +255,15 @@ def test_a_delta_that_is_lost_in_the_middle_raises():
         list(lastword.watch([body]))
 
 
+def test_a_final_copy_may_begin_with_the_callers_prefill():
+    create = serving(responses_stream("water is at six."))[0].responses.create
+    turns = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": "High"}]
+    events = list(create(model="m", input=turns, stream=True))
+    assert events[-1].type == "response.completed"
+    with pytest.raises(lastword.ProviderFailed, match="do not add up"):
+        list(create(model="m", input="Go.", stream=True))
+
+
 def test_a_delta_that_comes_twice_raises():
     body = responses_stream("High ", "High ", "water is at six.")
     assert lastword.unwrap(body) == SENTENCE

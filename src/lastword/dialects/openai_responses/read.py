@@ -98,6 +98,7 @@ class ResponsesReader(Reader):
 
     _text_before_item: int = 0
     _builtin_key: Any = ()
+    _request: "Request | None" = None
     _has_every_delta: bool = True
     _is_for_sdk: bool = False
     _opened_items: set[Any] = field(default_factory=set)
@@ -118,7 +119,7 @@ class ResponsesReader(Reader):
         return str(event.get("id")).startswith("resp_") and isinstance(event.get("output"), list)
 
     def note_request(self, request: "Request") -> None:
-        self._has_every_delta = not request.starts_midway
+        self._request, self._has_every_delta = request, not request.starts_midway
         self._is_for_sdk = self.mends and request.reads_only_events and self._has_every_delta
 
     def read_delta(self, payload: bytes) -> int | None:
@@ -199,6 +200,7 @@ class ResponsesReader(Reader):
         self._copied_parts.add(part)
         self._latest_copy = copy
         streamed = "".join(self.text[self._compared_to :])
+        copy = self._less_prefill(copy, streamed)
         self._ahead += len(streamed) - len(copy)
         missing = copy[len(streamed) :]
         if self._ahead == -len(missing) and missing.strip() and copy.startswith(streamed):
@@ -208,6 +210,13 @@ class ResponsesReader(Reader):
                 self.mended = [text_delta(missing, event), event]
             self.deltas_fell_short |= not self.mends
         self._compared_to = len(self.text)
+
+    def _less_prefill(self, copy: str, streamed: str) -> str:
+        """llama.cpp has the request's prefill in its copies of the text, and not in its deltas."""
+        if len(copy) <= len(streamed) or not (self._request and copy.endswith(streamed)):
+            return copy
+        is_prefill = copy.removesuffix(streamed).strip() == self._request.last_text.strip()
+        return streamed if is_prefill else copy
 
     def _mend_item(self, event: Json, key: Any, item: Json) -> None:
         """Gives the SDK deltas for a message that came with none."""
@@ -275,7 +284,8 @@ class ResponsesReader(Reader):
                 self._take_item(position, item, done=True)
         if kind and has_text and self._has_every_delta:
             only_part = self._latest_copy if len(self._copied_parts) == 1 else ""
-            self.compare_with_copy("".join(map(_text_of, output)) or only_part)
+            copy = "".join(map(_text_of, output)) or only_part
+            self.compare_with_copy(self._less_prefill(copy, "".join(self.text)))
         status, reason = response.get("status"), dig(response, "incomplete_details", "reason")
         if kind and response.get("status", "completed") == "completed":
             status = ENDINGS[kind] or status

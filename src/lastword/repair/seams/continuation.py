@@ -94,7 +94,7 @@ def _ways_in_order(cut: Cut, predictable: bool, deterministic: bool) -> Iterator
         yield "replay"
     elif len(cut.text.strip()) <= _VERY_SHORT:
         yield from ("replay", "prefill", "quote", "quote", "quote", *second_replay * 2)
-    elif predictable and 0 < cut.delivered <= _LONG_REPLAY:
+    elif predictable and 0 < (len(cut.text) if deterministic else cut.delivered) <= _LONG_REPLAY:
         yield from ("prefill", "replay", "quote", *second_replay, "quote", "quote")
     elif predictable:
         yield from ("prefill", "quote", "replay", "quote", "quote")
