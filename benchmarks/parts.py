@@ -46,12 +46,15 @@ class Task(NamedTuple):
     schema: dict
     truth: dict
     tool: str | None = None
+    cap: int = 200
+    """Enough for the uncut answer."""
     limit: int = 200
     """The most tokens in a reply after the cut."""
+    repair_tokens: int = 200
 
     def request(self):
         request = {"model": MODEL, "messages": [{"role": "user", "content": self.prompt}]}
-        request |= {"max_tokens": max(200, 400 - self.limit), "temperature": 0.3, "seed": 1}
+        request |= {"max_tokens": self.cap, "temperature": 0.3, "seed": 1}
         if self.tool:
             function = {"name": self.tool, "parameters": self.schema}
             request["stop"] = ["</tool_call>"]  # What the model says after a call only costs time.
@@ -92,7 +95,7 @@ def _stock(rng, size):
 
 def draw_long_list(rng, number):
     """One that is too long to be begun again."""
-    return _stock(rng, len(THINGS))._replace(limit=120)
+    return _stock(rng, len(THINGS))._replace(cap=280, limit=120, repair_tokens=480)
 
 
 def draw_file(rng, number):
@@ -121,8 +124,13 @@ def draw_call(rng, number):
     return Task(prompt, record(items=array({"type": "string"})), {"items": items}, "place_order")
 
 
-KINDS = {"lists": draw_list, "calls": draw_call, "strings": draw_string, "quoted": draw_string}
-KINDS["long"] = draw_long_list
+KINDS = {
+    "lists": draw_list,
+    "calls": draw_call,
+    "strings": draw_string,
+    "quoted": draw_string,
+    "long": draw_long_list,
+}
 
 
 class Model:
@@ -184,8 +192,9 @@ def guarded(model, task, cut, stream):
     http = httpx2.Client(transport=httpx2.MockTransport(handle))
     client = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="none", http_client=http)
     # With no tokens for a larger cap, the guard cannot begin the answer again.
-    tokens = 200 if task.limit == 200 else 4 * task.limit
-    policy = lastword.Policy(on_length="continue", seams={"parts"}, max_repair_tokens=tokens)
+    policy = lastword.Policy(
+        on_length="continue", seams={"parts"}, max_repair_tokens=task.repair_tokens
+    )
     create = lastword.guard(client, policy).chat.completions.create
     try:
         answer = create(**task.request(), stream=stream)

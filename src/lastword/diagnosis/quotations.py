@@ -2,7 +2,7 @@
 
 import re
 
-from lastword.diagnosis.text_shape import ends_sentence
+from lastword.diagnosis.text_shape import ends_sentence, last_line
 
 _FENCE = re.compile(r"`{3,}|~{3,}")
 _INDENTED_BLOCK = re.compile(r":\n++(?:(?: {4}|\t|>).*+\n++)*+(?: {4}|\t|>)[ \t>]*+\Z")
@@ -34,7 +34,7 @@ def goes_on_in_prose(text: str, at: int) -> bool:
 
 def announces_call(before: str) -> bool:
     """Whether the model says that it is about to do something itself."""
-    return _INTENDS.search(_last_line(before)) is not None and not _SHOWS.search(before[-_NEAR:])
+    return _INTENDS.search(last_line(before)) is not None and not _SHOWS.search(before[-_NEAR:])
 
 
 def _in_code_block(before: str) -> bool:
@@ -49,7 +49,3 @@ def _shows_example(before: str) -> bool:
     lines = (line.strip() for line in reversed(before[-_NEAR:].splitlines()))
     lead = next((line for line in lines if line[:1].isalpha() and " " in line), "")
     return lead.endswith(":") and _SHOWS.search(lead) is not None
-
-
-def _last_line(text: str) -> str:
-    return text.rstrip()[-_NEAR:].rpartition("\n")[2]

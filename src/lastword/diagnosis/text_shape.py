@@ -40,14 +40,14 @@ def ends_sentence(text: str) -> bool:
 
 
 def breaks_in_row_or_bracket(text: str) -> bool:
-    line = _last_line(text)
+    line = last_line(text)
     is_open_row = line.startswith("|") and not line.endswith("|")
     return is_open_row or any(line.count(left) > line.count(right) for left, right in ("()", "[]"))
 
 
 def breaks_off(text: str) -> bool:
     """Unlike a list, a title, a link or an emoji, with which whole answers often end."""
-    line = _last_line(text)
+    line = last_line(text)
     if _in_fence(text) or line.endswith((",", "，", "、")) or _is_cut_structure(text):
         return True
     if not line[-1:].isalnum() and ends_sentence(line):
@@ -78,7 +78,7 @@ def _is_unlike_earlier_items(text: str) -> bool:
     return len(earlier) == 2 and lines[-1][-1].isalpha() and "://" not in lines[-1]
 
 
-def _last_line(text: str) -> str:
+def last_line(text: str) -> str:
     return text.rstrip()[-_LONGEST_LINE:].rpartition("\n")[2].strip()
 
 

@@ -25,7 +25,7 @@ _OTHER_WORK = re.compile(
     re.IGNORECASE,
 )
 PROMPT_NAMES = ("messages", "contents", "prompt", "input", "inputs", "inputText")
-_PROMPTS = fields_named(" ".join(PROMPT_NAMES))
+_PROMPTS = tuple((name,) for name in PROMPT_NAMES)
 _PromptFields = defstruct("_PromptFields", [(name, Raw, Raw()) for name in PROMPT_NAMES], gc=False)
 _prompt_fields, _NO_PROMPT = Decoder(_PromptFields).decode, _PromptFields()
 _CAPS = fields_named(

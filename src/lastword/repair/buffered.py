@@ -56,15 +56,18 @@ class BufferedAnswer(Answer):
         self.original = b"" if self.reply.stop is Stop.ABORTED else b"".join(self._received)
         self._received.clear()
         self._is_object = read_into(self.reply.reader, self.original)
+        if self._is_object:
+            return False
         reader, request = self.reply.reader, self.reply.attempt.request
-        if not self._is_object and reader.mends and reader.is_answer and request.reads_only_events:
-            is_stream = not (request.stream or self.original.lstrip(BLANK).startswith(b"{"))
+        start = self.original.lstrip(BLANK)
+        if reader.mends and reader.is_answer and request.reads_only_events:
+            is_stream = not (request.stream or start.startswith(b"{"))
             if is_stream and self.reply.answered:
                 self.reply.refuse("The upstream sent a stream for one body. Use stream=True.")
-        if self._is_object or not is_cut_response(self.original):
+        if not is_cut_response(start):
             return False
-        if self.original.lstrip(BLANK).startswith(b"{") and not reader.is_answer:
-            reader.first.ran_effects = self._shows_effects(self.original.lstrip(BLANK))
+        if start.startswith(b"{") and not reader.is_answer:
+            reader.first.ran_effects = self._shows_effects(start)
         return True
 
     def _shows_effects(self, torn: bytes) -> bool:

@@ -47,7 +47,7 @@ class Clock:
         return limits
 
     def _next_limit(self, reply: Reply) -> tuple[float, str] | None:
-        if not self.times(reply.attempt):
+        if not reply.is_timed:
             return None
         limits = self._call_limits(_silent_since(reply))
         if self._watches_stream:

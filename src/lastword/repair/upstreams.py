@@ -46,8 +46,8 @@ class Upstreams:
         self._memory = memory
         own = request.route.upstream
         self._servers = self._in_turn(replicas, now) if replicas else [Upstream(own)]
-        for each in () if not fallbacks or request.needs_own_server else fallbacks:
-            self._servers.append(Upstream(_origin(each.url), None, each))
+        if fallbacks and not request.needs_own_server:
+            self._servers += [Upstream(_origin(each.url), None, each) for each in fallbacks]
         self._untried = len(self._servers) - 1
         self._saw_outage = False
         self._asked: dict[Upstream, tuple[float, float]] = {}
@@ -170,8 +170,9 @@ class Upstreams:
 
     def give_up(self, last: Result, now: float) -> None:
         """The call will wait no longer, for any of its servers."""
-        for server in self._servers if last.fate is Fate.UNAVAILABLE else ():
-            self._count(self._memory.health(server.origin, now), _FAILURES_IN_A_WAIT, now)
+        if last.fate is Fate.UNAVAILABLE:
+            for server in self._servers:
+                self._count(self._memory.health(server.origin, now), _FAILURES_IN_A_WAIT, now)
 
     def _count(self, health: Health, failures: int, now: float) -> None:
         if failures:

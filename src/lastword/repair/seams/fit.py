@@ -119,8 +119,10 @@ class Fit:
     def _trails_off(self, last: str) -> bool:
         """Whether a passage after the cut one lacks the full stop that the others have."""
         is_judged = self.passages > 1 and (self._new_turn or self.passages <= _NEAR)
+        if not (is_judged and breaks.trails_off(last, self._before_last)):
+            return False
         is_copied = f"{last[-_BEGUN:]}\n" in f"{self._prompt}\n"
-        return is_judged and not is_copied and breaks.trails_off(last, self._before_last)
+        return not is_copied
 
     def _flaw_in_passage(self, passage: str, known: int, complete: bool) -> str | None:
         shape, near = self._shape, self.passages < _NEAR
